@@ -1,0 +1,1 @@
+"""Dataset readers, images, augmentation, loading and detection sources."""

@@ -1,0 +1,27 @@
+"""The one error type for a user's mistake."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from difflib import get_close_matches
+from typing import Any
+
+
+class InputError(ValueError):
+    """A file, flag or value from the user is wrong. The command line prints it without a traceback and exits 2."""
+
+
+@contextmanager
+def blame(source: object) -> Iterator[None]:
+    """Turn a plain ValueError from `models` or `utils` into an InputError that names the user's file."""
+    try:
+        yield
+    except InputError:
+        raise
+    except ValueError as error:
+        raise InputError(f"{source}: {error}") from error
+
+
+def suggestion(typed: object, known: Any) -> str:
+    """Return " Did you mean 'x'?" for the closest of the `known` words, or nothing."""
+    close = get_close_matches(str(typed), list(known), n=1)
+    return f" Did you mean {close[0]!r}?" if close else ""

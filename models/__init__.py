@@ -1,0 +1,1 @@
+"""Networks and their builders. Imports no sibling folder."""

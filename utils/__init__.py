@@ -1,0 +1,1 @@
+"""Loss, geometry, metrics and plots. Imports no sibling folder."""
