@@ -105,8 +105,10 @@ class Dataset:
         rows = kept[np.unique(object_and_class, return_index=True)[1]]
         starts = np.searchsorted(self.image_of_row()[rows], np.arange(len(self) + 1))
         old_index = {new: old for old, new in enumerate(new_index)}
-        ids = [(self.category_ids or range(len(self.names)))[old_index[i]] if i in old_index else -1
-               for i in range(len(names))]
+        ids = [
+            (self.category_ids or range(len(self.names)))[old_index[i]] if i in old_index else -1
+            for i in range(len(names))
+        ]
         return replace(self, names=list(names), labels=labels, category_ids=ids)._with_rows(rows, starts)
 
     def _with_rows(self, rows: np.ndarray, starts: np.ndarray) -> "Dataset":

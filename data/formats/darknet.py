@@ -1,0 +1,28 @@
+"""Darknet's `.data` file: `key = value` lines that name the image lists and the class names."""
+
+from pathlib import Path
+
+from ..errors import InputError
+from ..limits import MAX_YAML_BYTES
+from ..text_files import read_text
+from .annotations import shown
+
+_YAML_KEYS = {"classes": "nc", "train": "train", "valid": "val", "val": "val", "test": "test", "names": "names"}
+
+
+def read_darknet_data(path: Path) -> dict[str, str]:
+    """Return the settings that describe the dataset, under a dataset YAML's keys."""
+    settings = {}
+    for line_number, line in enumerate(read_text(path, MAX_YAML_BYTES).splitlines(), 1):
+        line = line.partition(" #")[0].strip()
+        if not line or line[0] in "#;":
+            continue
+        typed_key, equals, value = (part.strip() for part in line.partition("="))
+        if not equals:
+            raise InputError(f"{path}:{line_number}: expected `key = value`, not {shown(line)}")
+        key = _YAML_KEYS.get(typed_key.lower())
+        if key in settings:
+            raise InputError(f"{path}:{line_number}: {typed_key!r} is given twice; keep one")
+        if key and value:
+            settings[key] = value
+    return settings

@@ -1,0 +1,153 @@
+"""Scan a dataset's splits into `Dataset`s, keeping every problem instead of stopping at the first."""
+
+import os
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from .class_names import lineages, names_in_labels, names_left_by_a_tool, numbered_names
+from .dataset import Dataset, Kind
+from .description import Description
+from .errors import InputError, blame
+from .label_checks import PartChecker, Rows
+from .label_sources import Findings, Part, SplitReader
+from .pairing import label_folders
+from .paths import Finder
+
+
+@dataclass
+class Scan:
+    """A split's good images and what was found. `dataset` is None when the split cannot be read at all."""
+
+    split: str
+    dataset: Dataset | None
+    findings: Findings
+
+    def summary(self) -> str:
+        assert self.dataset is not None
+        objects = self.dataset.opens_object() & (self.dataset.kinds == Kind.OBJECT)
+        repairs = ", ".join(f"{what}: {count:,}" for what, count in self.findings.repairs.items() if count)
+        counts = f"{len(self.dataset):,} images, {objects.sum():,} objects, {len(self.dataset.names):,} classes"
+        return f"{self.split}: {counts}" + (f" ({repairs})" if repairs else "")
+
+
+class Scanner:
+    def __init__(self, description: Description, finder: Finder) -> None:
+        self.description, self.finder = replace(description), finder
+        self._readers: dict[tuple[str, ...], SplitReader] = {}
+        with blame(description.source):
+            self.description.names = description.names or names_left_by_a_tool(self._folders(), finder)
+            self.names = self.description.names or self._names_from_labels()
+            if description.class_count not in (None, len(self.names)):
+                raise ValueError(f"says there are {description.class_count} classes, but {len(self.names)} have names")
+            self.lineages = lineages(description.parents, self.names) if description.parents else None
+
+    def scan(self, split: str) -> Scan:
+        try:
+            reader = self._reader(split)
+        except InputError as error:
+            return Scan(split, None, Findings([str(error)]))
+        own = reader.findings
+        findings = Findings(list(own.problems), own.repairs.copy(), own.orphans)
+        checked = [PartChecker(part, self.names, findings) for part in reader.parts]
+        return Scan(split, self._dataset(checked, findings), findings)
+
+    def _reader(self, split: str) -> SplitReader:
+        entries = tuple(self.description.splits[split])
+        if entries not in self._readers:
+            self._readers[entries] = SplitReader(self.description, split, self.finder)
+        return self._readers[entries]
+
+    def _folders(self) -> list[str]:
+        """Return the folders where a labelling tool may have left its class names."""
+        entries = (self.description.locate(typed) for split in self.description.splits.values() for typed in split)
+        folders = [entry for entry in entries if entry and os.path.isdir(entry)]
+        return [self.description.root, *(path for f in folders for path in label_folders(f, self.finder)[0])]
+
+    def _names_from_labels(self) -> list[str]:
+        """Gather the names from every split that can be read, so that all of them number the classes alike."""
+        everything = []
+        for split in self.description.splits:
+            with suppress(InputError):  # reported if that split is asked for
+                everything += [part.annotations for part in self._reader(split).parts]
+        if any(a.category_ids or any(isinstance(word, str) for word in a.words) for a in everything):
+            return names_in_labels(everything)
+        if self.description.class_count:
+            return numbered_names(self.description.class_count)
+        if everything and self.description.source.is_file():
+            raise ValueError("has no `names`. List the classes in order, as in `names: [cat, dog]`")
+        return names_in_labels(everything)
+
+    def _dataset(self, checked: Sequence[PartChecker], findings: Findings) -> Dataset:
+        offsets = np.cumsum([0, *(len(checker.good) for checker in checked)])
+        for checker, offset in zip(checked, offsets, strict=False):
+            checker.rows.image += offset
+        rows = Rows(*map(np.concatenate, zip(*(vars(checker.rows).values() for checker in checked), strict=True)))
+        source, classes = self._as_objects(rows, findings)
+        parts = [checker.part for checker in checked]
+        dataset = Dataset(
+            names=list(self.names),
+            paths=np.array([image for part in parts for image in part.images], str),
+            sizes=np.concatenate([checker.sizes for checker in checked]),
+            starts=np.searchsorted(rows.image[source], np.arange(offsets[-1] + 1)),
+            labels=np.column_stack([classes.astype(np.float32), rows.boxes[source]]),
+            kinds=rows.kinds[source],
+            areas=rows.areas[source],
+            image_ids=_image_ids(parts),
+            category_ids=self._category_ids(parts),
+        )
+        good = np.concatenate([checker.good for checker in checked])
+        findings.repairs["bad images skipped"] = int((~good).sum())
+        return dataset if good.all() else dataset.take(np.flatnonzero(good))
+
+    def _as_objects(self, rows: Rows, findings: Findings) -> tuple[np.ndarray, np.ndarray]:
+        """Return, for each final row, the row that gives its box, and its class, in `Dataset`'s order."""
+        by_image = np.argsort(rows.image, kind="stable")
+        halves = np.ascontiguousarray(rows.boxes[by_image]).view(np.uint64)
+        keys = np.stack([halves[:, 0], halves[:, 1], (rows.image * len(Kind) + rows.kinds)[by_image].astype(np.uint64)])
+        first_row = _first_equal(keys)
+        count = len(self.names)
+        pairs = _sorted_unique(first_row * count + rows.classes[by_image])
+        findings.repairs["repeated rows dropped"] += len(first_row) - len(pairs)
+        if self.lineages:
+            lengths = np.array([len(line) for line in self.lineages])
+            repeats, ends = lengths[pairs % count], lengths.cumsum()[pairs % count]
+            positions = np.repeat(ends - repeats.cumsum(), repeats) + np.arange(repeats.sum())
+            pairs = _sorted_unique(np.repeat(pairs - pairs % count, repeats) + np.concatenate(self.lineages)[positions])
+        return by_image[pairs // count], pairs % count
+
+    def _category_ids(self, parts: Sequence[Part]) -> list[int] | None:
+        ids = parts[0].annotations.category_ids
+        if not ids or any(part.annotations.category_ids != ids for part in parts):
+            return self.description.category_ids
+        if self.description.category_ids and len(ids) < len(self.names):
+            ids = dict(zip(self.names, self.description.category_ids, strict=True)) | ids
+        unused = max(ids.values()) + 1  # for a class that this JSON lacks
+        return [ids.get(name, unused + index) for index, name in enumerate(self.names)]
+
+
+def _first_equal(keys: np.ndarray) -> np.ndarray:
+    """Return the index of the first column of `keys` that equals each column."""
+    order = np.lexsort(keys)
+    opens = np.ones(len(order), bool)
+    opens[1:] = np.diff(keys[:, order]).any(0)
+    first = np.empty_like(order)
+    first[order] = order[opens][opens.cumsum() - 1]
+    return first
+
+
+def _sorted_unique(values: np.ndarray) -> np.ndarray:
+    """Like `np.unique`, which hashes and is many times slower on values that are nearly in order."""
+    values = np.sort(values, kind="stable")
+    return values[np.diff(values, prepend=-1) != 0]
+
+
+def _image_ids(parts: Sequence[Part]) -> np.ndarray | None:
+    """Return the JSON files' own ids, if every image has one of its own."""
+    ids = [key for part in parts for key in part.annotations.image_ids]
+    if len(set(ids)) != sum(len(part.images) for part in parts):
+        return None
+    fits = all(isinstance(key, int) and abs(key) < 2**63 for key in ids)
+    return np.array(ids, np.int64) if fits else np.array([str(key) for key in ids])
