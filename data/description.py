@@ -24,6 +24,7 @@ class Description:
     source: Path  # the file or folder that the user named
     root: str  # where relative paths start
     splits: dict[str, list[str]]  # each split's folders, image lists or COCO JSON files, as typed
+    typed_root: str | None = None
     names: list[str] | None = None
     class_count: int | None = None
     parents: Any = None
@@ -97,6 +98,7 @@ def _choose_root(description: Description, typed: Any) -> None:
     """Take the first place that holds any split. All splits share it, so none is borrowed from another dataset."""
     if not isinstance(typed, str | None):
         raise ValueError(f"path takes one folder, not {shown(typed)}")
+    description.typed_root = typed
     folder, path = description.root, tidy(typed or ".")
     # ultralytics/yolov3 counts from its checkout, which is the current folder or the one above data/.
     roots = [join(base, path) for base in (folder, os.getcwd(), os.path.dirname(folder))]

@@ -105,12 +105,12 @@ class PartChecker:
             not_finite = ~np.isfinite(typed).all(0)
             inside_out = (corners[2:] < corners[:2]).any(0)
             outside = (np.abs(corners - 0.5) > 0.5 + MAX_OVERSHOOT + _ROUNDING).any(0)
-        # Whole files of fractions are a converter's mistake; one such box among others is a stray click.
-        largest = np.zeros(len(frames))
+        wrong = not_finite | inside_out | outside
         if self.part.format != "yolo":
-            np.maximum.at(largest, self.image, np.nan_to_num(typed).max(0, initial=0))
-        fractions = (largest <= 1)[self.image] & (typed % 1 > 0).any(0, where=~not_finite) if largest.any() else False
-        for row in np.flatnonzero(not_finite | inside_out | outside | fractions).tolist():
+            # An image with only fractions is a converter's mistake; one such box among others is a stray click.
+            has_pixels = np.bincount(self.image, (typed > 1).any(0), len(frames)) > 0
+            wrong |= ~has_pixels[self.image] & ((typed > 0) & (typed < 1)).any(0)
+        for row in np.flatnonzero(wrong).tolist():
             values = typed[:, row].tolist()
             if not_finite[row]:
                 fault = "holds a value that is not a finite number"

@@ -5,10 +5,12 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ..utils.console import log
+from .bundled import is_bundled, provide
 from .dataset import Dataset
 from .description import KEY_ALIASES, SPLITS, Description, describe_file
 from .discovery import YAML_SUFFIXES, describe_folder
 from .errors import InputError, blame, suggestion
+from .fetching import fetch_if_absent
 from .holdout import hold_out
 from .paths import Finder, tidy
 from .scanning import Scan, Scanner
@@ -78,6 +80,10 @@ def scan_splits(description: Description, splits: Sequence[str]) -> list[Scan]:
         if split not in description.splits:
             present = ", ".join(name for name in SPLITS if name in description.splits) or "none"
             raise InputError(f"{description.source}: has no {split} split (it has: {present})")
+    if is_bundled(description, BUNDLED_FOLDER):
+        description = provide(description, splits)
+    else:
+        fetch_if_absent(description)
     scanner = Scanner(description, Finder())
     return [scanner.scan(split) for split in splits]
 
