@@ -4,12 +4,14 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, cast
 
+import torch
 from torch import Tensor, nn
 
 from .blocks import Concat, Conv
 from .builder import build_layers
 from .head import Detect
 from .spec import read_spec
+from .views import augmented_views
 
 __all__ = ["Detect", "DetectionModel", "Model"]
 
@@ -42,11 +44,17 @@ class Model(nn.Module):
     def head(self) -> Detect:
         return cast(Detect, self.model[-1])
 
-    def forward(self, images: Tensor, *, cells: Sequence[Tensor] | None = None) -> Any:
+    def forward(self, images: Tensor, augment: bool = False, *, cells: Sequence[Tensor] | None = None) -> Any:
         """Run (batch, channels, height, width) RGB images in 0..1, whose sides are multiples of the largest stride.
 
-        Returns what `Detect.forward` does or, given the matched `cells`, what `Detect.at_cells` does.
+        Returns what `Detect.forward` does or, given the matched `cells`, what `Detect.at_cells` does. With
+        `augment`, in evaluation, returns `(decoded, None)` with the boxes of three scaled and mirrored views.
         """
+        if augment:
+            if self.training:
+                raise ValueError("augment is test-time augmentation; call model.eval() first")
+            views = augmented_views(images, int(self.stride.max()))
+            return torch.cat([view.restore(self(view.images)[0]) for view in views], 1), None
         features = self.features(images)
         return self.head(features) if cells is None else self.head.at_cells(features, cells)
 
