@@ -14,7 +14,7 @@ from .checkpoint import Weights
 from .devices import select_device, select_dtype
 from .inference import TorchNetwork
 from .network import Network
-from .weights import locate_weights, read_weights
+from .weights import check_cfg_is_used, locate_weights, read_for_inference
 
 Source = str | Path | Weights
 
@@ -49,7 +49,8 @@ class DetectMultiBackend(nn.Module):
         sources = [source if isinstance(source, Weights) else locate_weights(source) for source in typed]
         self.path = next((source for source in sources if isinstance(source, Path)), None)
         self.device = select_device(device)
-        members = [_open(source, self.device, "fp16" if fp16 else amp, fuse, cfg) for source in sources]
+        check_cfg_is_used(cfg, sources)
+        members = [_open(source, self.device, "fp16" if fp16 else amp, fuse, cfg, data) for source in sources]
         self.members: Any = nn.ModuleList(members)
         _check_agreement(members)
 
@@ -97,7 +98,7 @@ class DetectMultiBackend(nn.Module):
 
     @torch.no_grad()
     def feature_maps(self, images: Tensor) -> dict[str, Tensor]:
-        """Return each layer's fp32 output (channels, height, width) for the first of (batch, height, width, 3) uint8."""
+        """Return each layer's fp32 (channels, height, width) for the first of (batch, height, width, 3) uint8."""
         first = self.members[0]
         if not isinstance(first, TorchNetwork):
             raise InputError(f"{self.path}: an export does not show its layers; --visualize needs its source weights")
@@ -138,11 +139,13 @@ class DetectMultiBackend(nn.Module):
             raise InputError(f"images are {layout} with sides in multiples of {self.stride}, not {height} x {width}")
 
 
-def _open(source: Path | Weights, device: torch.device, amp: str, fuse: bool, cfg: str | None) -> Network:
+def _open(
+    source: Path | Weights, device: torch.device, amp: str, fuse: bool, cfg: str | None, data: str | Path | None
+) -> Network:
     dtype = select_dtype(amp, device)
     if isinstance(source, Weights):
         return TorchNetwork(source, device, dtype, copy=True, fuse=fuse)
-    return TorchNetwork(read_weights(source, cfg), device, dtype, copy=False, fuse=fuse)
+    return TorchNetwork(read_for_inference(source, cfg, data), device, dtype, copy=False, fuse=fuse)
 
 
 def _check_agreement(members: Sequence[Network]) -> None:

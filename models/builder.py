@@ -8,14 +8,23 @@ from typing import Any
 from torch import nn
 
 from .blocks import C3, SPP, SPPF, Bottleneck, Concat, Conv
+from .darknet_blocks import DarknetConv, DarknetPool, Shortcut
 from .head import Detect
 from .spec import Spec, literal
 
 MAX_CHANNELS = 16384
 MAX_REPEATS = 256
-WIDENING = {"Conv": Conv, "Bottleneck": Bottleneck, "C3": C3, "SPP": SPP, "SPPF": SPPF}
-WEIGHTLESS = {"nn.Upsample": nn.Upsample, "nn.MaxPool2d": nn.MaxPool2d, "nn.ZeroPad2d": nn.ZeroPad2d}
-ACTIVATIONS = ("SiLU", "LeakyReLU", "ReLU", "ReLU6", "Hardswish", "Mish", "GELU", "ELU", "Identity")
+WIDENING = {"Conv": Conv, "Bottleneck": Bottleneck, "C3": C3, "SPP": SPP, "SPPF": SPPF, "DarknetConv": DarknetConv}
+WEIGHTLESS = {
+    "nn.Upsample": nn.Upsample,
+    "nn.MaxPool2d": nn.MaxPool2d,
+    "nn.ZeroPad2d": nn.ZeroPad2d,
+    "nn.Identity": nn.Identity,
+    "nn.Dropout": nn.Dropout,
+    "DarknetPool": DarknetPool,
+}
+JOINING = ("Concat", "Shortcut", "Detect")
+ACTIVATIONS = ("SiLU", "LeakyReLU", "ReLU", "ReLU6", "Hardswish", "Mish", "GELU", "ELU", "Sigmoid", "Identity")
 
 
 @dataclass(frozen=True)
@@ -75,22 +84,29 @@ def _build_layer(spec: Spec, number: int, name: str, args: list[Any], inputs: li
     args = [literal(arg) for arg in args]
     if name == "Detect":
         strides = [source.stride for source in inputs]
-        return Detect(spec["nc"], _anchors(spec, strides), [source.channels for source in inputs], strides), inputs[0]
+        widths = [source.channels for source in inputs]
+        return Detect(spec["nc"], _anchors(spec, strides), widths, strides, bool(spec.get("darknet"))), inputs[0]
+    if name == "Shortcut":
+        if len(inputs) != 2 or inputs[0].stride != inputs[1].stride:
+            raise ValueError("Shortcut adds two maps of one stride")
+        return Shortcut(inputs[0].channels, inputs[1].channels, build_activation(args[0])), inputs[0]
     if name == "Concat":
         if len({source.stride for source in inputs}) > 1 or args not in ([], [1]):
             raise ValueError("Concat joins maps of one stride along dimension 1")
         return Concat(), Output(sum(source.channels for source in inputs), inputs[0].stride)
     if name not in WIDENING and name not in WEIGHTLESS:
-        raise ValueError(f"unknown module; use one of {', '.join([*WIDENING, *WEIGHTLESS, 'Concat', 'Detect'])}")
+        raise ValueError(f"unknown module; use one of {', '.join([*WIDENING, *WEIGHTLESS, *JOINING])}")
     if len(inputs) > 1:
         raise ValueError(f"{name} reads one layer")
     repeats = max(round(number * spec.get("depth_multiple", 1)), 1) if number > 1 else 1
     channels = inputs[0].channels
     if name in WIDENING:
-        multiple = spec.get("channel_multiple") or 8
+        multiple = spec.get("channel_multiple") or (1 if spec.get("darknet") else 8)
         channels = math.ceil(args[0] * spec.get("width_multiple", 1) / multiple) * multiple
     if repeats > MAX_REPEATS or not 0 < channels <= MAX_CHANNELS:
         raise ValueError(f"a layer has 1 to {MAX_CHANNELS} channels and repeats at most {MAX_REPEATS} times")
+    if name == "DarknetConv":
+        args[-1] = build_activation(args[-1])
     if name == "C3":
         copies = [C3(inputs[0].channels, channels, repeats, *args[1:])]
     elif name in WIDENING:
@@ -117,6 +133,8 @@ def _anchors(spec: Spec, strides: list[float]) -> list[list[float]]:
     lengths = {len(scale) for scale in anchors}
     if len(anchors) != len(strides) or len(lengths) != 1 or min(lengths) % 2 or min(map(min, anchors)) <= 0:
         raise ValueError(f"anchors must be {len(strides)} equally long lists of positive width, height pairs")
+    if spec.get("darknet"):  # each [yolo] layer has chosen its own
+        return anchors
     by_area = sorted(anchors, key=lambda scale: sum(w * h for w, h in zip(scale[::2], scale[1::2], strict=True)))
     finest_first = sorted(range(len(strides)), key=strides.__getitem__)
     return [by_area[finest_first.index(scale)] for scale in range(len(strides))]

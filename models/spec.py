@@ -14,7 +14,16 @@ BUNDLED = Path(__file__).parent
 MAX_SPEC_BYTES = 1_000_000
 MAX_SPEC_VALUES = 100_000
 REQUIRED_KEYS = ("nc", "anchors", "backbone", "head")
-OPTIONAL_KEYS = ("depth_multiple", "width_multiple", "activation", "ch", "channel_multiple", "names", "inplace")
+OPTIONAL_KEYS = (
+    "depth_multiple",
+    "width_multiple",
+    "activation",
+    "ch",
+    "channel_multiple",
+    "names",
+    "inplace",
+    "darknet",
+)
 
 
 def locate_spec(cfg: str | Path) -> Path:

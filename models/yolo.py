@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from .blocks import Concat, Conv
 from .builder import build_layers
+from .darknet_blocks import Shortcut
 from .head import Detect
 from .spec import read_spec
 from .views import augmented_views
@@ -64,7 +65,7 @@ class Model(nn.Module):
         for index, (layer, sources) in enumerate(zip(self.model, self.sources[:-1], strict=False)):
             inputs = [kept[source] for source in sources]
             kept = {source: x for source, x in kept.items() if self._last_reader.get(source, -1) > index}
-            kept[index] = layer(inputs if isinstance(layer, Concat) else inputs[0])
+            kept[index] = layer(inputs if isinstance(layer, Concat | Shortcut) else inputs[0])
         return [kept[source] for source in self.sources[-1]]
 
     def grid_shapes(self, height: int, width: int) -> list[tuple[int, int]]:
