@@ -1,0 +1,75 @@
+"""The options of detect.py."""
+
+from dataclasses import dataclass
+
+from ...data.errors import InputError
+from .base import MAX_IMAGE_SIZE, RunOptions, option
+
+DEFAULT_CONFIDENCE = 0.25
+DEFAULT_IOU = 0.45
+DEFAULT_MAX_DETECTIONS = 1000
+
+
+@dataclass
+class DetectOptions(RunOptions):
+    """Find objects in images, videos and streams, and save them drawn or as data."""
+
+    weights: list[str] = option(
+        ["best.pt"], "a checkpoint, Darknet weights or an export; several are an ensemble. best.pt is the newest run's"
+    )
+    source: list[str] | None = option(
+        None,
+        "images, videos, folders, globs, .txt or .streams lists, URLs, a camera's number, or screen; without it, a "
+        "few of the model's validation images",
+    )
+    cfg: str | None = option(None, "the .cfg of Darknet weights, when it is not beside them")
+    data: str | None = option(None, "a dataset YAML or .names file, for weights that hold no class names")
+    imgsz: list[int] | None = option(
+        None,
+        "the longest side in pixels, or the largest height and width; without it, the size trained at, or 640",
+        aliases=("img", "img_size"),
+        low=1,
+        high=MAX_IMAGE_SIZE,
+    )
+    conf_thres: float | str = option(
+        DEFAULT_CONFIDENCE,
+        "the confidence to exceed; auto is each class's best-F1 threshold, kept in best.pt",
+        aliases=("conf",),
+        choices=("auto",),
+        low=0,
+        high=1,
+    )
+    iou_thres: float = option(DEFAULT_IOU, "the overlap past which the weaker of two boxes is dropped", low=0, high=1)
+    max_det: int = option(DEFAULT_MAX_DETECTIONS, "the most boxes an image", low=1)
+    classes: list[int | str] | None = option(None, "keep only these classes, by index or name", low=0)
+    agnostic_nms: bool = option(False, "let boxes of different classes suppress each other")
+    multi_label: bool | None = option(
+        None, "report every class of a box that is over its threshold; without it, as the model was trained"
+    )
+    augment: bool = option(False, "also look at each image flipped and at smaller scales")
+    half: bool = option(False, "the same as --amp fp16")
+    batch_size: int | None = option(None, "images a forward pass; without it, what suits the device", low=1, high=1024)
+    vid_stride: int = option(1, "use every Nth frame of a video or stream", low=1)
+    track: bool = option(False, "give each object an id that follows it across frames")
+
+    project: str = option("runs/detect", "where runs are saved")
+    nosave: bool = option(False, "do not save drawn images and videos")
+    save_txt: bool = option(False, "save labels/<stem>.txt, with a row of class cx cy w h for each detection")
+    save_conf: bool = option(False, "add the confidence to the rows of --save-txt")
+    save_crop: bool = option(False, "save each object's pixels in crops/<class>/")
+    save_json: bool = option(False, "save all detections in detections.json")
+    save_csv: bool = option(False, "save all detections in detections.csv")
+    visualize: bool = option(False, "save each layer's feature maps, for every image and a video's first frame")
+    view_img: bool = option(False, "show the results in a window; q stops")
+    line_thickness: int = option(3, "the width of a box's outline in pixels; the text grows with it", low=1, high=100)
+    hide_labels: bool = option(False, "draw boxes without text")
+    hide_conf: bool = option(False, "draw names without confidences")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.imgsz is not None and len(self.imgsz) not in (1, 2):
+            raise InputError(f"--imgsz takes one number, or a height and a width, not {len(self.imgsz)} numbers")
+        if self.half and self.amp not in ("auto", "fp16"):
+            raise InputError(f"--half and --amp {self.amp} contradict each other; give one")
+        if self.save_conf and not self.save_txt:
+            raise InputError("--save-conf adds a column to the files of --save-txt; give that too")
