@@ -3,9 +3,11 @@
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import product
 from pathlib import Path
 
 from .description import Description
+from .errors import InputError
 from .fetching import Archive, fetch, is_unfinished
 
 
@@ -81,10 +83,14 @@ def provide(description: Description, splits: Sequence[str]) -> Description:
         if found.keys() >= set(splits) and not is_unfinished(root):
             return replace(description, root=str(root), splits=description.splits | found)
     description = replace(description, root=str(root), splits=description.splits | found)
-    signs = {url: _UNPACKS_TO.get(Archive(url, root).name, {}) for url in description.urls}
-    fetch(
-        description, {url: signs[url][s] for url in signs for s in reversed(splits) if s in signs[url].keys() - found}
-    )
+    wanted: dict[str, str | None] = {}
+    for split, url in product(sorted(set(splits) - found.keys()), description.urls):
+        if sign := _UNPACKS_TO.get(Archive(url, root).name, {}).get(split):
+            wanted.setdefault(url, sign)
+    try:
+        fetch(description, wanted)
+    except InputError as error:
+        raise InputError(f"{error}\nSet YOLOV3_DATASETS to keep or find {name}/ in another folder.") from error
     return description
 
 

@@ -6,7 +6,7 @@ from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
 from .errors import InputError, suggestion
-from .formats.annotations import Annotations, number, shown
+from .formats.annotations import Annotations, class_name, number, shown
 from .limits import MAX_ANCESTORS, MAX_CLASSES, MAX_YAML_BYTES
 from .pairing import IMAGE_FOLDERS, LABEL_FOLDERS
 from .paths import Finder, join
@@ -34,7 +34,7 @@ def checked_names(names: Any) -> list[str]:
     for index, name in enumerate(names):
         if not isinstance(name, str) or not name.strip():
             raise ValueError(f"class {index} needs a name, not {shown(name or '')}")
-    names = [name.strip() for name in names]
+    names = [class_name(name) for name in names]
     name, count = Counter(names).most_common(1)[0]
     if count > 1:
         raise ValueError(f"the class name {name!r} is given {count} times; give each class its own")

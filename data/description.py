@@ -11,7 +11,7 @@ from .class_names import checked_names, numbered_names, read_names_file, whole_n
 from .errors import InputError, blame
 from .formats.annotations import shown
 from .formats.darknet import read_darknet_data
-from .paths import is_absolute, join, tails, tidy
+from .paths import in_any_case, is_absolute, join, tails, tidy
 from .yaml_files import read_yaml
 
 SPLITS = ("train", "val", "test")
@@ -41,7 +41,7 @@ class Description:
         literal = join(self.root, path)
         may_be_stale = self.paths_are_loose or is_absolute(path) or path.startswith("../")
         moved = [join(self.root, tail) for tail in tails(path) if tail] if may_be_stale else []
-        found = [place for place in (literal, *moved) if os.path.exists(place)]
+        found = [place for place in map(in_any_case, (literal, *moved)) if place]
         inner = join(self.root, path.removeprefix("../"))
         if path.startswith("../") and literal in found and inner in found and not os.path.samefile(literal, inner):
             if self.paths_are_loose:

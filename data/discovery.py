@@ -1,6 +1,7 @@
 """Work out a plain folder's splits from the way that labelling tools and public datasets lay them out."""
 
 import os
+import re
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from .yaml_files import read_yaml
 
 YAML_SUFFIXES = (".yaml", ".yml")
 _NOT_BOXES = ("captions", "person_keypoints", "image_info", "stuff", "panoptic")
+_PLAIN_SPLIT_FOLDER = re.compile(r"(obj_|images?_)?[a-z]+[-_ \d]*(data|images?|set)?", re.IGNORECASE)
 _MAX_WRAPPING_FOLDERS = 4
 
 
@@ -22,7 +24,7 @@ def describe_folder(source: Path, finder: Finder) -> Description:
     if own and (own.has_any_split() or own.urls):
         return own
     layouts = (_voc_sets, _coco_files, _split_folders, _split_lists)
-    splits = next((found for layout in layouts if (found := layout(folder, finder))), {"train": [folder]})
+    splits = next((found for layout in layouts if (found := layout(folder, finder))), None) or _flat(folder, finder)
     return replace(own, root=folder, splits=splits) if own else Description(source, folder, splits)
 
 
@@ -36,7 +38,15 @@ def coco_candidates(folder: str, finder: Finder) -> list[str]:
         if suffix(name) == ".json" and stem(name) not in pictures and not name.startswith(_NOT_BOXES)
     ]
     likely = [f for f in files if any(w in os.path.basename(f).lower() for w in ("instances", "coco", "annotation"))]
-    return likely or files
+    return likely or [file for file in files if _starts_like_coco(file)]
+
+
+def _starts_like_coco(file: str) -> bool:
+    try:
+        with open(file, "rb") as stream:
+            return re.search(rb'"(images|annotations|categories)"\s*:\s*\[', stream.read(2**16)) is not None
+    except OSError:
+        return True  # reading it will say what is wrong
 
 
 def _unwrapped(folder: str, finder: Finder) -> str:
@@ -101,10 +111,17 @@ def _split_folders(folder: str, finder: Finder) -> dict[str, list[str]]:
         children = [os.path.join(parent, name) for name in finder.listing(parent).folders if split_named(name)]
         pictured = [path for path in children if any(finder.listing(below).images for below in finder.walk(path))]
         splits = _by_split(pictured)
-        # A flat folder of images may have a few more in test/.
-        if splits and ("train" in splits or not finder.listing(parent).images):
+        # A flat folder of images may have a few more in test/, and one sorted by subject may have train_station/.
+        is_plain = any(_PLAIN_SPLIT_FOLDER.fullmatch(os.path.basename(path)) for path in pictured)
+        if (is_plain or len(splits) > 1) and ("train" in splits or not finder.listing(parent).images):
             return splits
     return {}
+
+
+def _flat(folder: str, finder: Finder) -> dict[str, list[str]]:
+    """Where images and labels have a folder each, pictures elsewhere are masks or previews."""
+    is_sorted = finder.subfolders(folder, LABEL_FOLDERS) and not finder.listing(folder).images
+    return {"train": (finder.subfolders(folder, IMAGE_FOLDERS) if is_sorted else []) or [folder]}
 
 
 def _split_lists(folder: str, finder: Finder) -> dict[str, list[str]]:

@@ -77,10 +77,11 @@ def fetch(description: Description, wanted: dict[str, str | None]) -> None:
     if not (needed := still_needed()):
         return
     try:
-        _announce(description, needed)
         (root / _WORK_FOLDER).mkdir(parents=True, exist_ok=True)
         with FileLock(root / _WORK_FOLDER / "lock"):
-            needed = still_needed()  # another process may have done it while we waited
+            if not (needed := still_needed()):  # another process did it while we waited
+                return
+            _announce(description, needed)
             for archive in needed:
                 download(archive.url, archive.file)
             for archive in needed:

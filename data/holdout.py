@@ -18,7 +18,7 @@ def hold_out(dataset: Dataset, seed: int) -> tuple[Dataset, Dataset]:
     changes little. Roboflow's augmented copies of one picture (`NAME.rf.HASH.jpg`) stay on one side.
     """
     paths = dataset.paths.tolist()
-    skipped = len(os.path.commonpath(paths)) if paths else 0
+    skipped = len(os.path.commonpath([min(paths), max(paths)]))
     ranks = np.array([_rank(seed, path[skipped:].replace(os.sep, "/").partition(".rf.")[0]) for path in paths])
     labelled = np.zeros(len(dataset), bool)
     labelled[dataset.image_of_row()[dataset.kinds == Kind.OBJECT]] = True

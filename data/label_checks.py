@@ -1,5 +1,6 @@
 """Check a part's labels against its images and the class names, and mend what has only one reading."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -112,7 +113,7 @@ class PartChecker:
             wrong |= ~has_pixels[self.image] & ((typed > 0) & (typed < 1)).any(0)
         for row in np.flatnonzero(wrong).tolist():
             values = typed[:, row].tolist()
-            if not_finite[row]:
+            if not all(map(math.isfinite, values)):
                 fault = "holds a value that is not a finite number"
             elif inside_out[row]:
                 fault = "has a negative width or height"

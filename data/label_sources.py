@@ -54,7 +54,8 @@ class SplitReader:
             self._read_entry(entry)
         places = f"{description.source}: {split} ({', '.join(entries)})"
         if not any(part.images for part in self.parts):
-            raise InputError("\n".join([f"{places} has no images", *self.findings.problems[:1]]))
+            kinds = " ".join(sorted(IMAGE_SUFFIXES))
+            raise InputError("\n".join([f"{places} has no images ({kinds})", *self.findings.problems[:1]]))
         if not any(any(part.files) for part in self.parts):
             raise InputError(
                 f"{places} has images but no labels. An image a.jpg needs a.txt (YOLO) or a.xml (VOC), beside it "
@@ -144,11 +145,13 @@ class SplitReader:
         annotations = _annotations(f"coco {file}", [file], lambda files: read_coco(files[0]), None)
         bases = list(dict.fromkeys([*folders, *self._image_folders_for(Path(file))]))
         images = self.finder.locate_images(annotations.file_names, bases)
-        annotations.problems += [
-            (index, f"{file}: the image {shown(annotations.file_names[index])} is not found")
-            for index, image in enumerate(images)
-            if not image
-        ]
+        uses = Counter(images)
+        for index, image in enumerate(images):
+            if not image or uses[image] > 1:
+                fault = f"is listed under {uses[image]} ids" if image else "is not found"
+                annotations.problems.append(
+                    (index, f"{file}: the image {shown(annotations.file_names[index])} {fault}")
+                )
         self.parts.append(Part(f"coco {file}", "coco", images, [file] * len(images), annotations))
 
     def _image_folders_for(self, file: Path) -> list[str]:

@@ -1,15 +1,18 @@
 """Pair each image with its label file."""
 
 import os
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cache, cached_property
+from itertools import product
 
-from .paths import Finder, folded, split_named, stem, suffix
+from .paths import Finder, folded, stem, suffix
 
 IMAGE_FOLDERS = ("images", "jpegimages", "image", "imgs", "img")
 LABEL_FOLDERS = ("labels", "annotations", "label", "annotation", "annots", "xmls", "xml")
-_NOT_LABELS = ("classes", "labels", "readme", "license", "notes", "_")
+_NOT_LABELS = re.compile(r"readme|(_?classes|labels|license|notes|train|trainval|val|valid|test)\.", re.IGNORECASE)
 
 
 @dataclass
@@ -44,57 +47,61 @@ def pair_labels(images: Sequence[str], suffixes: Sequence[str], finder: Finder) 
         folder, _, name = image.rpartition(os.sep)
         by_folder.setdefault(folder, {})[name] = index
     pairs = Pairs([""] * len(images))
+    label_files = cache(lambda place, wanted: _LabelFiles(place, wanted, finder))
     for folder, indices in by_folder.items():
         own, shared = label_folders(folder, finder)
-        _pair_in(folder, indices, own, suffixes, finder, pairs, report_orphans=True)
+        # All the folder's images count, listed or not: an unlisted one's labels are neither orphans nor another's.
+        everything = finder.listing(folder).images
+        for wanted, place in product(suffixes, own):
+            if matches := label_files(place, wanted).match(everything):
+                _assign(matches, indices, place, pairs)
+                pairs.orphans += label_files(place, wanted).orphans(matches)
         # Splits often reuse file names, so a folder that others may share serves only where there are no other labels.
         if not any(pairs.files[index] for index in indices.values()):
-            _pair_in(folder, indices, shared, suffixes, finder, pairs, report_orphans=False)
+            for wanted, place in product(suffixes, shared):
+                _assign(label_files(place, wanted).match(everything), indices, place, pairs)
     _refuse_shared_files(images, pairs)
     return pairs
 
 
-def _pair_in(
-    folder: str,
-    indices: dict[str, int],
-    places: list[str],
-    suffixes: Sequence[str],
-    finder: Finder,
-    pairs: Pairs,
-    report_orphans: bool,
-) -> None:
-    # All the folder's images count, listed or not: an unlisted image's labels are neither orphans nor someone else's.
-    images = finder.listing(folder).images
-    for wanted in suffixes:
-        for place in places:
-            files = [name for name in finder.listing(place).files if name[-4:].lower() == wanted]
-            if not files:
-                continue
-            matches, unmatched = _match(images, files)
-            prefix = os.path.join(place, "")
-            for image, file in matches.items():
-                if (index := indices.get(image)) is None:
-                    continue
-                if not pairs.files[index]:
-                    pairs.files[index] = prefix + file
-                elif suffix(pairs.files[index]) == wanted:
-                    pairs.passed_over.append(prefix + file)
-            if matches and report_orphans:
-                likely_labels = (f for f in unmatched if not (f.lower().startswith(_NOT_LABELS) or split_named(f)))
-                pairs.orphans += [prefix + file for file in likely_labels]
+class _LabelFiles:
+    """The files with one suffix in one folder."""
+
+    def __init__(self, place: str, wanted: str, finder: Finder) -> None:
+        self.place, self.wanted = place, wanted
+        self.by_stem = {name[:-4]: name for name in finder.listing(place).files if name[-4:].lower() == wanted}
+
+    @cached_property
+    def by_loose_stem(self) -> dict[str, str]:
+        return {folded(key).removesuffix(self.wanted): name for key, name in self.by_stem.items()}
+
+    def match(self, images: list[str]) -> dict[str, str]:
+        """Match `a.jpg` with `a.txt`, or failing that with `A.txt`, `a.jpg.txt` or `a.txt.txt`."""
+        if not self.by_stem:
+            return {}
+        matches = {image: file for image in images if (file := self.by_stem.get(stem(image)))}
+        if len(matches) < len(images):
+            taken = set(matches.values())
+            for image in (image for image in images if image not in matches):
+                file = self.by_loose_stem.get(folded(image)) or self.by_loose_stem.get(folded(stem(image)))
+                if file and file not in taken:
+                    matches[image] = file
+        return matches
+
+    def orphans(self, matches: dict[str, str]) -> list[str]:
+        spare = sorted(set(self.by_stem.values()).difference(matches.values()))
+        return [os.path.join(self.place, name) for name in spare if not _NOT_LABELS.match(name)]
 
 
-def _match(images: list[str], files: list[str]) -> tuple[dict[str, str], list[str]]:
-    """Match `a.jpg` with `a.txt`, or failing that with `A.txt`, `a.jpg.txt` or `a.txt.txt`. Also return the rest."""
-    by_stem = {name[:-4]: name for name in files}
-    matches = {image: file for image in images if (file := by_stem.get(stem(image)))}
-    if spare := set(files).difference(matches.values()):
-        loose = {folded(name[:-4]).removesuffix(suffix(name)): name for name in sorted(spare)}
-        for image in images:
-            if image not in matches and (file := loose.get(folded(image)) or loose.get(folded(stem(image)))):
-                matches[image] = file
-                spare.discard(file)
-    return matches, sorted(spare)
+def _assign(matches: dict[str, str], indices: dict[str, int], place: str, pairs: Pairs) -> None:
+    prefix = os.path.join(place, "")
+    for image, file in matches.items():
+        if (index := indices.get(image)) is None:
+            continue
+        if not pairs.files[index]:
+            pairs.files[index] = prefix + file
+        elif suffix(pairs.files[index]) == suffix(file):
+            pairs.passed_over.append(prefix + file)
 
 
 def _refuse_shared_files(images: Sequence[str], pairs: Pairs) -> None:

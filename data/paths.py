@@ -13,6 +13,7 @@ from .errors import InputError
 from .images import IMAGE_SUFFIXES
 
 _SPLIT_WORD = re.compile(r"(?<![a-z])(?:(train)(?:ing)?|(val)(?:id(?:ation)?)?|(test)(?:ing)?)(?:set)?(?![a-z])")
+_LONGEST_PATH = 1024
 _CLUTTER = frozenset({"__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information", "__pycache__"})
 # Inside YAML's double quotes, the \t of "images\train" has become a tab.
 _SEPARATORS = str.maketrans(
@@ -57,6 +58,20 @@ def folded(name: str) -> str:
     return unicodedata.normalize("NFC", name).casefold()
 
 
+def in_any_case(path: str) -> str | None:
+    """Return an absolute path as the disk spells it, if it exists. Windows and macOS forgive wrong capitals."""
+    if os.path.exists(path):
+        return path
+    above, name = os.path.split(path)
+    folder = in_any_case(above) if name and len(path) < _LONGEST_PATH else None
+    try:
+        twins = [twin for twin in os.listdir(folder) if folded(twin) == folded(name)] if folder else []
+    except OSError:
+        return None
+    found = os.path.join(folder, twins[0]) if folder and len(twins) == 1 else None
+    return found if found and os.path.exists(found) else None
+
+
 def suffix(name: str) -> str:
     return name[name.rfind(".") :].lower()
 
@@ -79,6 +94,7 @@ class Finder:
 
     def __init__(self) -> None:
         self._listings: dict[str, Listing] = {}
+        self._subfolders: dict[tuple[str, ...], list[str]] = {}
         self._image_tables: dict[str, dict[str, str]] = {}
 
     def listing(self, folder: str) -> Listing:
@@ -89,11 +105,14 @@ class Finder:
 
     def subfolders(self, folder: str, names: Sequence[str]) -> list[str]:
         """Return the paths of the subfolders with these lower-case names, however they are capitalised."""
-        try:
-            present = self.listing(folder).folders
-        except InputError:  # a folder above the dataset need not be readable
-            present = [name for name in names if os.path.isdir(os.path.join(folder, name))]
-        return [os.path.join(folder, child) for name in names for child in present if child.lower() == name]
+        key = (folder, *names)
+        if key not in self._subfolders:
+            try:
+                present = self.listing(folder).folders
+            except InputError:  # a folder above the dataset need not be readable
+                present = [name for name in names if os.path.isdir(os.path.join(folder, name))]
+            self._subfolders[key] = [os.path.join(folder, c) for name in names for c in present if c.lower() == name]
+        return list(self._subfolders[key])
 
     def walk(self, top: str) -> Iterator[str]:
         """Yield a folder and all below it, following links but visiting each folder once."""
@@ -117,11 +136,11 @@ class Finder:
         paths = [""] * len(typed)
         for typed_folder, names in groups.items():
             best: dict[int, str] = {}
-            for folder in (join(base, tail) for tail in [typed_folder, *tails(typed_folder)] for base in bases):
+            for folder in self._places(typed_folder, bases):
                 table, prefix = self._image_table(folder), os.path.join(folder, "")
                 found = {
                     index: prefix + actual
-                    for index, name in (names.items() if table else ())
+                    for index, name in names.items()
                     if (actual := table.get(name) or table.get(folded(name)))
                 }
                 best = max(best, found, key=len)
@@ -130,6 +149,16 @@ class Finder:
             for index, path in best.items():
                 paths[index] = path
         return paths
+
+    def _places(self, typed_folder: str, bases: Sequence[str]) -> Iterator[str]:
+        """Yield the folders of images that a typed one may mean. It is shortened only while it is found nowhere."""
+        for tail in [typed_folder, *tails(typed_folder)]:
+            is_found = False
+            for folder in filter(self._image_table, (join(base, tail) for base in bases)):
+                is_found = True
+                yield folder
+            if is_found:
+                return
 
     def _image_table(self, folder: str) -> dict[str, str]:
         """Map the ways to write each image's name to the name itself. Exact ones win."""

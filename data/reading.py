@@ -68,7 +68,7 @@ def describe_dataset(data: str | Path) -> Description:
     if source.suffix.lower() == ".json":
         return Description(source, str(source.parent), {"train": [str(source)]})
     if source.suffix.lower() in (*YAML_SUFFIXES, ".data") or source.name.lower().endswith(".yaml.txt"):
-        return describe_file(source)
+        return _with_coco_ids(describe_file(source))
     unpack = "; unpack it first" if source.suffix.lower() in (".zip", ".tar", ".gz", ".tgz") else ""
     raise InputError(f"{source}: is not a dataset YAML, a Darknet .data file, a COCO JSON or a folder{unpack}")
 
@@ -88,6 +88,15 @@ def scan_splits(description: Description, splits: Sequence[str]) -> list[Scan]:
     return [scanner.scan(split) for split in splits]
 
 
+def _with_coco_ids(description: Description) -> Description:
+    """Give a user's own `coco.yaml`, such as that of ultralytics/yolov3, COCO's ids if it has COCO's classes."""
+    if description.source.name == "coco.yaml" and not description.category_ids:
+        bundled = describe_file(BUNDLED_FOLDER / "coco.yaml")
+        if description.names == bundled.names:
+            description.category_ids = bundled.category_ids
+    return description
+
+
 def _read(description: Description, splits: Sequence[str], skip_bad: bool) -> list[Dataset]:
     scans = scan_splits(description, splits)
     # What stops a whole split comes first. Splits may share their files, and so their problems.
@@ -95,19 +104,24 @@ def _read(description: Description, splits: Sequence[str], skip_bad: bool) -> li
     problems = list(dict.fromkeys(problem for scan in in_order for problem in scan.findings.problems))
     datasets = [scan.dataset for scan in scans if scan.dataset]
     can_skip = len(datasets) == len(scans)
-    if len(problems) == 1 and not can_skip:
+    if in_order[0].dataset is None and len(problems) == 1:
         raise InputError(problems[0])
-    if problems:
-        lines = [f"{description.source} has {len(problems):,} problem{'s' * (len(problems) > 1)}:"]
-        lines += [f"  {problem}" for problem in problems[:MAX_PROBLEMS_SHOWN]]
-        if len(problems) > MAX_PROBLEMS_SHOWN:
-            lines.append(f"  and {len(problems) - MAX_PROBLEMS_SHOWN:,} more; check.py lists them all")
-        if not (skip_bad and can_skip):
-            raise InputError("\n".join(lines + ["Mend them, or leave those images out with --skip-bad."] * can_skip))
-        log.warning("\n".join(lines))
+    if problems and skip_bad and can_skip:
+        log.warning(_problem_report(description, problems, "those images are left out"))
+    elif problems:
+        advice = "--skip-bad leaves those images out" if can_skip else "--skip-bad would leave a split empty"
+        raise InputError(_problem_report(description, problems, advice))
     for scan in scans:
         log.info(scan.summary())
     return datasets
+
+
+def _problem_report(description: Description, problems: Sequence[str], advice: str) -> str:
+    lines = [f"{description.source} has {len(problems):,} problem{'s' * (len(problems) > 1)} ({advice}):"]
+    lines += problems[:MAX_PROBLEMS_SHOWN]
+    if len(problems) > MAX_PROBLEMS_SHOWN:
+        lines.append(f"and {len(problems) - MAX_PROBLEMS_SHOWN:,} more; check.py lists them all")
+    return "\n  ".join(lines)
 
 
 def _read_with_holdout(description: Description, skip_bad: bool, seed: int) -> tuple[Dataset, Dataset]:

@@ -7,13 +7,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ..utils.console import log
 from .class_names import lineages, names_in_labels, names_left_by_a_tool, numbered_names
 from .dataset import Dataset, Kind
 from .description import Description
 from .errors import InputError, blame
 from .label_checks import PartChecker, Rows
 from .label_sources import Findings, Part, SplitReader
-from .pairing import label_folders
+from .pairing import IMAGE_FOLDERS, label_folders
 from .paths import Finder
 
 
@@ -64,7 +65,8 @@ class Scanner:
         """Return the folders where a labelling tool may have left its class names."""
         entries = (self.description.locate(typed) for split in self.description.splits.values() for typed in split)
         folders = [entry for entry in entries if entry and os.path.isdir(entry)]
-        return [self.description.root, *(path for f in folders for path in label_folders(f, self.finder)[0])]
+        above_images = [os.path.dirname(f) for f in folders if os.path.basename(f).lower() in IMAGE_FOLDERS]
+        return [self.description.root, *above_images, *(p for f in folders for p in label_folders(f, self.finder)[0])]
 
     def _names_from_labels(self) -> list[str]:
         """Gather the names from every split that can be read, so that all of them number the classes alike."""
@@ -78,6 +80,8 @@ class Scanner:
             return numbered_names(self.description.class_count)
         if everything and self.description.source.is_file():
             raise ValueError("has no `names`. List the classes in order, as in `names: [cat, dog]`")
+        if everything:
+            log.warning(f"{self.description.source}: has no classes.txt, so the classes are called by their numbers")
         return names_in_labels(everything)
 
     def _dataset(self, checked: Sequence[PartChecker], findings: Findings) -> Dataset:
@@ -105,9 +109,7 @@ class Scanner:
     def _as_objects(self, rows: Rows, findings: Findings) -> tuple[np.ndarray, np.ndarray]:
         """Return, for each final row, the row that gives its box, and its class, in `Dataset`'s order."""
         by_image = np.argsort(rows.image, kind="stable")
-        halves = np.ascontiguousarray(rows.boxes[by_image]).view(np.uint64)
-        keys = np.stack([halves[:, 0], halves[:, 1], (rows.image * len(Kind) + rows.kinds)[by_image].astype(np.uint64)])
-        first_row = _first_equal(keys)
+        first_row = _first_with_same_box((rows.image * len(Kind) + rows.kinds)[by_image], rows.boxes[by_image])
         count = len(self.names)
         pairs = _sorted_unique(first_row * count + rows.classes[by_image])
         findings.repairs["repeated rows dropped"] += len(first_row) - len(pairs)
@@ -128,12 +130,15 @@ class Scanner:
         return [ids.get(name, unused + index) for index, name in enumerate(self.names)]
 
 
-def _first_equal(keys: np.ndarray) -> np.ndarray:
-    """Return the index of the first column of `keys` that equals each column."""
-    order = np.lexsort(keys)
-    opens = np.ones(len(order), bool)
-    opens[1:] = np.diff(keys[:, order]).any(0)
-    first = np.empty_like(order)
+def _first_with_same_box(groups: np.ndarray, boxes: np.ndarray) -> np.ndarray:
+    """Return, for each of the (rows, 4) float32 boxes, the first row of its group with exactly that box."""
+    # One quick sort finds the few rows that share a centre x; only they need the slow sort on everything.
+    rough = groups << 32 | boxes[:, 0].view(np.uint32)
+    by_x = np.argsort(rough, kind="stable")
+    suspects = by_x[(np.diff(rough[by_x], prepend=-1) == 0) | (np.diff(rough[by_x], append=-1) == 0)]
+    order = suspects[np.lexsort([*boxes[suspects, 1:].T, rough[suspects]])]
+    opens = (np.diff(rough[order], prepend=-1) != 0) | np.diff(boxes[order], axis=0, prepend=-1).any(1)
+    first = np.arange(len(groups))
     first[order] = order[opens][opens.cumsum() - 1]
     return first
 

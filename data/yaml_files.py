@@ -19,10 +19,10 @@ def read_yaml(path: str | Path) -> dict[str, Any]:
     Scalars stay as typed, so that a class called `no` or `007` keeps its name; callers convert numbers. An empty value
     is None, as is a top-level `null`.
     """
-    # YAML forbids tabs, and text pasted from a web page is indented with no-break spaces.
-    text = read_text(path, MAX_YAML_BYTES).expandtabs(4).replace("\xa0", " ")
+    text = read_text(path, MAX_YAML_BYTES)
     try:
-        root = yaml.compose(text, yaml.SafeLoader)
+        # YAML forbids tabs, and text pasted from a web page is indented with no-break spaces.
+        root = yaml.compose(text.expandtabs(4).replace("\xa0", " "), yaml.SafeLoader)
     except yaml.MarkedYAMLError as error:
         raise InputError(_syntax_message(path, text, error)) from error
     except (yaml.YAMLError, ValueError, OverflowError) as error:
@@ -45,6 +45,8 @@ def _syntax_message(path: str | Path, text: str, error: yaml.MarkedYAMLError) ->
     number = mark.line if mark else 0
     line = "".join(text.splitlines()[number : number + 1]).strip()[:80]
     advice = ". Write Windows paths with / or without double quotes" if "\\" in line else ""
+    if "\n\t" in text:
+        advice += ". Indent with spaces, not tabs"
     cause = ", ".join(filter(None, (error.context, error.problem)))
     return f"{path}:{number + 1}: {line!r} is not valid YAML: {cause}{advice}"
 

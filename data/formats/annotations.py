@@ -79,6 +79,11 @@ def is_set(flag: object, what: str) -> bool:
     raise ValueError(f"{what} is {shown(flag)}, not 0 or 1")
 
 
+def class_name(typed: str) -> str:
+    """Return a name with plain single spaces, since a no-break or trailing one cannot be seen."""
+    return " ".join(typed.split())
+
+
 def shown(value: object) -> str:
     """Quote a user's value in a message, cut to a readable length."""
     text = repr(value)

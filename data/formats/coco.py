@@ -9,7 +9,7 @@ from ..dataset import Kind
 from ..errors import InputError, blame
 from ..limits import MAX_JSON_BYTES
 from ..text_files import read_text
-from .annotations import Annotations, Collector, is_set, number, shown
+from .annotations import Annotations, Collector, class_name, is_set, number, shown
 
 _MAX_EXACT_ID = 2**53
 
@@ -97,7 +97,7 @@ def _category_names(categories: list[dict[str, Any]]) -> dict[int, str]:
     for key, position in _positions(categories, "category").items():
         if not isinstance(key, int):
             raise ValueError(f"category id {shown(key)} is not a whole number")
-        names[key] = _text(categories[position], "name", "category")
+        names[key] = class_name(_text(categories[position], "name", "category"))
     # Roboflow's unused first category often has a real class's name. The last of a name keeps it.
     still_to_come = Counter(names.values())
     for key in sorted(names):

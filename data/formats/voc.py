@@ -9,7 +9,7 @@ from ..errors import InputError
 from ..file_reading import map_files, or_error
 from ..limits import MAX_LABEL_FILE_BYTES
 from ..text_files import read_bytes
-from .annotations import Annotations, Collector, is_set, number
+from .annotations import Annotations, Collector, class_name, is_set, number
 
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
 
@@ -39,7 +39,7 @@ def _text(element: Element, tag: str) -> str:
 
 
 def _label(element: Element) -> tuple[str, list[float], Kind]:
-    name, boxes = _text(element, "name"), element.findall("bndbox")
+    name, boxes = class_name(_text(element, "name")), element.findall("bndbox")
     if not name:
         raise ValueError("an <object> has no <name>")
     if len(boxes) != 1:
@@ -51,20 +51,25 @@ def _label(element: Element) -> tuple[str, list[float], Kind]:
 def _parse(file: str) -> Element:
     """Return the <annotation> element. Tags are lower-cased, and each element has its `line` as an attribute."""
     data = read_bytes(file, MAX_LABEL_FILE_BYTES)
+    # XML forbids space before its declaration, which is where a script's template often has some.
+    blank_lines = data.count(b"\n", 0, len(data) - len(data.lstrip()))
     builder, parser = TreeBuilder(), expat.ParserCreate()
+
+    def line() -> str:
+        return str(blank_lines + parser.CurrentLineNumber)
 
     def refuse_entity(*_: object) -> None:
         raise ValueError("entity declarations are not allowed")
 
     parser.buffer_text = True
-    parser.StartElementHandler = lambda tag, _: builder.start(tag.lower(), {"line": str(parser.CurrentLineNumber)})
+    parser.StartElementHandler = lambda tag, _: builder.start(tag.lower(), {"line": line()})
     parser.EndElementHandler = lambda tag: builder.end(tag.lower())
     parser.CharacterDataHandler = builder.data
     parser.EntityDeclHandler = refuse_entity
     try:
-        parser.Parse(data, True)
+        parser.Parse(data.lstrip(), True)
     except (expat.ExpatError, ValueError, LookupError) as error:
-        raise InputError(f"{file}:{parser.CurrentLineNumber}: is not valid UTF-8 XML: {error}") from error
+        raise InputError(f"{file}:{line()}: is not valid UTF-8 XML: {str(error).partition(': line')[0]}") from error
     root = builder.close()
     if root.tag != "annotation":
         raise InputError(f"{file}: is not Pascal VOC: it starts with <{root.tag}>, not <annotation>")

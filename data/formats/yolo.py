@@ -1,6 +1,7 @@
 """YOLO text: one row a label, `class cx cy w h [confidence]` or `class x1 y1 x2 y2 x3 y3 ...`, all normalised."""
 
 import math
+import re
 from collections.abc import Sequence
 
 from ..errors import InputError
@@ -40,13 +41,14 @@ class _RowParser:
     def __init__(self, collector: Collector, names: Sequence[str], keypoints: bool) -> None:
         self.repairs = collector.repairs
         self.names = {" ".join(_fields(name)): name for name in names}
+        self.number_like_names = {name for name in names if re.fullmatch(r"0\d+|nan|inf|infinity", name, re.IGNORECASE)}
         self.keypoints = keypoints
 
     def parse(self, line: str) -> tuple[Word, Sequence[float]] | None:
         """Return a row's class and `cx, cy, w, h`, or None for a blank or a comment."""
         try:  # nearly every row is this plain
             index, x, y, width, height = line.split()
-            if "_" not in line:
+            if "_" not in line and index not in self.number_like_names:
                 return int(index), (float(x), float(y), float(width), float(height))
         except ValueError:
             pass
@@ -57,9 +59,9 @@ class _RowParser:
         return word, self.box(_numbers(fields[used:]), line)
 
     def class_word(self, fields: list[str]) -> tuple[Word, int]:
-        """Return the class that starts a row, and how many fields it takes. A lone number is always an index."""
+        """Return the class that starts a row, and how many fields it takes. A plain number is always an index."""
         try:
-            index = number(fields[0], "class")
+            index = None if fields[0] in self.number_like_names else number(fields[0], "class")
         except ValueError:
             index = None
         if index is None or (len(fields) > 1 and fields[1][0].isalpha()):
