@@ -7,14 +7,16 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from ..data.class_names import numbered_names
 from ..data.errors import InputError
 from ..models.views import View, augmented_views
 from ..utils.console import log
 from .checkpoint import Weights
 from .devices import select_device, select_dtype
+from .formats import export_format
 from .inference import TorchNetwork
 from .network import Network
-from .weights import check_cfg_is_used, locate_weights, read_for_inference
+from .weights import check_cfg_is_used, locate_weights, names_in, read_for_inference
 
 Source = str | Path | Weights
 
@@ -57,6 +59,7 @@ class DetectMultiBackend(nn.Module):
         first = members[0].metadata
         self.names = dict(enumerate(first.names))
         self.stride = max(member.metadata.stride for member in members)
+        self.channels = members[0].model.yaml["ch"] if isinstance(members[0], TorchNetwork) else 3
         self.dtype = members[0].dtype
         self.fp16 = self.dtype == torch.float16
         self.pt = all(isinstance(member, TorchNetwork) for member in members)
@@ -69,11 +72,14 @@ class DetectMultiBackend(nn.Module):
     def forward(self, im: Tensor, augment: bool = False, visualize: bool = False) -> Any:
         """Return fp32 (batch, boxes, 5 + nc) for (batch, 3, height, width) RGB images in 0..1.
 
-        As in ultralytics/yolov3, PyTorch models give the list `[decoded, raw logits or None]`.
+        As in ultralytics/yolov3, PyTorch models give the list `[decoded, raw logits or None]`. An export with NMS
+        gives its detections, (batch, n, 6).
         """
         if visualize:
             raise InputError("visualize=True is not carried over; feature_maps(images) returns each layer's output")
         self._check_input(im.shape, "(batch, 3, height, width)")
+        if (augment or len(self.members) > 1) and any(member.metadata.nms_conf is not None for member in self.members):
+            raise InputError("the output of an export with NMS cannot be pooled here; use `candidates`")
         outputs = [(view, *member(view.images)) for member in self.members for view in self._views(member, im, augment)]
         if len(outputs) == 1:
             _, decoded, raw = outputs[0]
@@ -129,7 +135,9 @@ class DetectMultiBackend(nn.Module):
     def _check_input(self, shape: torch.Size, layout: str) -> None:
         if len(shape) != 4:
             raise InputError(f"images are a {layout} tensor, not one of {len(shape)} dimensions")
-        height, width = shape[2:]
+        channels, height, width = shape[1:]
+        if channels != self.channels:
+            raise InputError(f"the network takes images with {self.channels} channels, not {channels}")
         if self.input_size not in (None, (width, height)):
             raise InputError(
                 f"{self.path} takes images of width and height {self.input_size}, not {(width, height)}. "
@@ -142,10 +150,24 @@ class DetectMultiBackend(nn.Module):
 def _open(
     source: Path | Weights, device: torch.device, amp: str, fuse: bool, cfg: str | None, data: str | Path | None
 ) -> Network:
+    if isinstance(source, Path) and export_format(source):
+        return _open_export(source, device, amp, data)
     dtype = select_dtype(amp, device)
     if isinstance(source, Weights):
         return TorchNetwork(source, device, dtype, copy=True, fuse=fuse)
     return TorchNetwork(read_for_inference(source, cfg, data), device, dtype, copy=False, fuse=fuse)
+
+
+def _open_export(path: Path, device: torch.device, amp: str, data: str | Path | None) -> Network:
+    from .runtimes import open_export
+
+    network = open_export(path, device, amp)
+    if not network.metadata.names:
+        names = names_in(data) if data else numbered_names(network.class_count)
+        if len(names) != network.class_count:
+            raise InputError(f"{path} has {network.class_count} unnamed classes, but {data} names {len(names)}")
+        network.metadata.names = names
+    return network
 
 
 def _check_agreement(members: Sequence[Network]) -> None:

@@ -22,6 +22,7 @@ class Metadata:
     thresholds: list[float] | None = None
     run: dict[str, Any] = field(default_factory=dict)
     input_size: tuple[int, int] | None = None  # the width and height that a static export demands
+    nms_conf: float | None = None  # the threshold of an export that has NMS built in
 
 
 class Network(nn.Module, ABC):

@@ -76,13 +76,18 @@ def read_weights(
 
 def read_for_inference(path: Path, cfg: str | None, data: str | Path | None) -> Weights:
     """Read whole weights. `data`, a dataset or a .names file, is opened only if they do not name their classes."""
-    return read_weights(path, cfg, _names_in(data) if data and is_darknet(path) else None)
+    return read_weights(path, cfg, names_in(data) if data and is_darknet(path) else None)
 
 
-def _names_in(data: str | Path) -> list[str]:
+def is_names_file(data: str | Path) -> bool:
+    return Path(data).suffix.lower() in (".names", ".txt") and not str(data).lower().endswith(".yaml.txt")
+
+
+def names_in(data: str | Path) -> list[str]:
+    """Return the classes of a dataset, or of a file with one name a line."""
     from ..data.reading import describe_dataset, read_dataset
 
-    if Path(data).suffix.lower() in (".names", ".txt") and not str(data).lower().endswith(".yaml.txt"):
+    if is_names_file(data):
         return read_names_file(str(Path(data).expanduser()))
     description = describe_dataset(data)
     return description.names or read_dataset(data, next(iter(description.splits), "train"), skip_bad=True).names
