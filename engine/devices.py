@@ -15,8 +15,8 @@ PRECISION_NAMES = {torch.bfloat16: "bf16", torch.float16: "fp16", torch.float32:
 def select_devices(request: str | int | torch.device | None) -> list[torch.device]:
     """Return the devices that `--device` names: `cpu`, `mps`, `0`, `cuda:0` or `0,1`. Empty means CUDA when present."""
     text = "" if request is None else str(request).lower().replace(" ", "").strip("[]()")
-    if text == "cpu" or (not text and not torch.cuda.is_available()):
-        return [torch.device("cpu")]
+    if set(text.split(",")) == {"cpu"} or (not text and not torch.cuda.is_available()):
+        return [torch.device("cpu")] * len(text.split(","))
     if text == "mps":
         if not torch.backends.mps.is_available():
             raise InputError("--device mps: this machine or build of torch has no MPS. Use --device cpu")

@@ -1,0 +1,121 @@
+"""Hyperparameters, and reading them from a hyp file. The defaults are the COCO recipe, hyp.scratch-low.yaml."""
+
+import math
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from typing import Any
+
+from ..utils.console import log
+from .errors import InputError, suggestion
+from .yaml_files import read_yaml
+
+BUNDLED = Path(__file__).with_name("hyps")
+OPTIMIZERS = ("SGD", "Adam", "AdamW", "Muon")
+UNUSED_KEYS = {"iou_t": "", "copy_paste": "it acts on polygons, which are read as boxes"}
+
+
+def _between(default: float, low: float, high: float = math.inf) -> Any:
+    return field(default=default, metadata={"range": (low, high)})
+
+
+@dataclass(frozen=True)
+class Hyp:
+    """docs/recipe.md describes each value."""
+
+    optimizer: str = "SGD"
+    lr0: float = _between(0.01, 1e-9, 10)
+    lrf: float = _between(0.01, 0, 1)
+    lr_hold: float = _between(0.0, 0, 0.99)
+    momentum: float = _between(0.937, 0.01, 0.9999)
+    weight_decay: float = _between(0.0005, 0, 1)
+    nominal_batch: float = _between(64, 0)
+    warmup_epochs: float = _between(3.0, 0)
+    warmup_min_batches: float = _between(100, 0)
+    warmup_momentum: float = _between(0.8, 0.01, 0.9999)
+    warmup_bias_lr: float = _between(0.1, 0, 10)
+    ema_decay: float = _between(0.9999, 0, 0.9999999)
+    ema_ramp: float = _between(2000, 1e-9)
+    bn_momentum: float = _between(0.03, 0, 1)
+
+    box: float = _between(0.05, 0)
+    cls: float = _between(0.5, 0)
+    cls_pw: float | list[float] | dict[str, float] = _between(1.0, 0)
+    obj: float = _between(1.0, 0)
+    obj_pw: float = _between(1.0, 0)
+    anchor_t: float = _between(4.0, 1.01)
+    anchors: float = _between(0, 0, 64)
+    fl_gamma: float = _between(0.0, 0)
+    label_smoothing: float = _between(0.0, 0, 1)
+
+    hsv_h: float = _between(0.015, 0, 1)
+    hsv_s: float = _between(0.7, 0, 1)
+    hsv_v: float = _between(0.4, 0, 1)
+    degrees: float = _between(0.0, 0, 360)
+    translate: float = _between(0.1, 0, 1)
+    scale: float = _between(0.5, 0, 0.99)
+    shear: float = _between(0.0, 0, 45)
+    perspective: float = _between(0.0, 0, 0.001)
+    flipud: float = _between(0.0, 0, 1)
+    fliplr: float = _between(0.5, 0, 1)
+    mosaic: float = _between(1.0, 0, 1)
+    mosaic_off: float = _between(0.0, 0, 1)
+    mixup: float = _between(0.0, 0, 1)
+
+    data_priors: float = _between(0, 0, 1)
+    x_head_lr: float = _between(1, 0)
+    x_adam_lr: float = _between(1, 0)
+    x_gamma: float = _between(1, 0)
+    x_block: float = _between(128, 0)
+    x_init: float = _between(1, 0)
+
+
+RANGES = {spec.name: spec.metadata["range"] for spec in fields(Hyp) if spec.metadata}
+
+
+def locate_hyp(name: str | Path) -> Path:
+    """Return the user's file if it exists, else the bundled one that `NAME.yaml` or `data/hyps/NAME.yaml` means."""
+    path = Path(name).expanduser()
+    if path.is_file():
+        return path
+    if path.parent in (Path(), Path("data/hyps")) and (BUNDLED / path.name).is_file():
+        return BUNDLED / path.name
+    bundled = ", ".join(sorted(file.name for file in BUNDLED.glob("*.yaml")))
+    raise InputError(f"{name}: no such hyp file. The bundled ones are {bundled}")
+
+
+def read_hyp(name: str | Path) -> dict[str, Any]:
+    """Return the values that a hyp file sets, checked, as keywords for `Hyp`."""
+    path = locate_hyp(name)
+    values: dict[str, Any] = {}
+    for key, value in read_yaml(path).items():
+        if key in UNUSED_KEYS:
+            if UNUSED_KEYS[key] and _number(path, key, value):
+                log.warning(f"{path}: {key} has no effect: {UNUSED_KEYS[key]}")
+        elif key == "optimizer":
+            if value not in OPTIMIZERS:
+                raise InputError(f"{path}: optimizer is one of {', '.join(OPTIMIZERS)}, not {value!r}")
+            values[key] = value
+        elif key not in RANGES:
+            raise InputError(f"{path}: unknown key {key!r}.{suggestion(key, RANGES)}")
+        elif key == "cls_pw" and isinstance(value, list):
+            values[key] = [_number(path, key, weight) for weight in value]
+        elif key == "cls_pw" and isinstance(value, dict):
+            values[key] = {class_name: _number(path, key, weight) for class_name, weight in value.items()}
+        else:
+            values[key] = _number(path, key, value)
+    if not values:
+        raise InputError(f"{path} sets no hyperparameter")
+    return values
+
+
+def _number(path: Path, key: str, text: Any) -> float:
+    low, high = RANGES.get(key, (0, 1))
+    try:
+        number = float(text)
+    except (TypeError, ValueError):
+        raise InputError(f"{path}: {key} must be a number such as 0.5, not {text!r}") from None
+    if not (low <= number <= high and math.isfinite(number)):
+        raise InputError(
+            f"{path}: {key} must be {low:g} {'or more' if high == math.inf else f'to {high:g}'}, not {text}"
+        )
+    return number

@@ -1,0 +1,58 @@
+"""train.py's options."""
+
+from dataclasses import dataclass
+
+from ...data.errors import InputError
+from .base import MAX_IMAGE_SIZE, RunOptions, option
+
+DEMO_DEFAULTS = {"cfg": "yolov3-slim.yaml", "imgsz": 128, "epochs": 10, "cache": "ram"}
+
+
+@dataclass
+class TrainOptions(RunOptions):
+    """Train a detector. Without --data, a small model is trained on generated shapes."""
+
+    data: str | None = option(None, "a dataset YAML, Darknet .data file or folder, or a bundled name such as coco.yaml")
+    weights: str = option("", "weights to fine-tune; without them, training starts from scratch")
+    cfg: str = option("", "a model YAML or Darknet .cfg; without it, that of --weights, or else yolov3.yaml")
+    hyp: str | None = option(None, "a hyperparameter file; without one, the recipe adapts to the size of the job")
+    epochs: int = option(100, "passes over the training images", low=1)
+    batch_size: int = option(16, "images a batch, over all devices; -1 fits it to the GPU", aliases=["batch"], low=-1)
+    imgsz: int = option(640, "the side of a training picture", aliases=["img", "img_size"], low=32, high=MAX_IMAGE_SIZE)
+    project: str = option("runs/train", "the folder that holds the runs")
+    device: str = option("", "cpu, mps, 0, or several such as 0,1,2,3; without it, CUDA when present")
+    resume: str | None = option(None, "continue a last.pt or its run folder; bare, the newest run", bare="newest")
+
+    optimizer: str | None = option(None, "replaces the recipe's", choices=("SGD", "Adam", "AdamW", "Muon"))
+    cos_lr: bool = option(False, "lower the learning rate along a cosine, not a line")
+    patience: int = option(100, "stop after this many epochs without a better score; 0 never stops", low=0)
+    freeze: list[int] | None = option(None, "layers to hold still; one number N means the first N", low=0)
+    seed: int = option(0, "decides the initial weights, the order of images and their augmentation", low=0, high=2**32)
+
+    classes: list[str] | None = option(None, "train on these classes only, by name or index")
+    single_cls: bool = option(False, "treat every object as one class")
+    class_weights: str = option("off", "auto weighs rare classes up in the class loss", choices=("auto", "off"))
+    image_weights: bool = option(False, "draw images with rare classes more often")
+    label_smoothing: float | None = option(None, "replaces the hyp file's", low=0, high=1)
+
+    cache: str | None = option(None, "keep decoded images; bare, in RAM", choices=("ram", "disk"), bare="ram")
+    rect: bool = option(False, "batch images of like shape with little padding; turns mosaic off")
+    multi_scale: bool = option(False, "vary each batch's size between 0.5 and 1.5 times --imgsz")
+    noautoanchor: bool = option(False, "never refit the anchors to the data")
+    skip_bad: bool = option(False, "leave out images whose files or labels are broken")
+    workers: int | None = option(None, "loader processes a device; without it, as the cores allow", low=0, high=256)
+
+    compile: bool = option(False, "run the network and the loss through torch.compile")
+    sync_bn: bool = option(False, "share BatchNorm statistics between several CUDA devices")
+    noval: bool = option(False, "validate after the last epoch only")
+    nosave: bool = option(False, "write checkpoints only at the end, or when told to stop")
+    noplots: bool = option(False, "draw no plots")
+    save_period: int = option(-1, "also keep epochN.pt every this many epochs", low=-1)
+    evolve: int | None = option(None, "search hyperparameters with this many trials; bare, 300", low=1, bare=300)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.batch_size == 0:
+            raise InputError("--batch-size must be 1 or more, or -1 to fit it to the GPU")
+        if self.nosave and self.save_period > 0:
+            raise InputError("--nosave and --save-period contradict each other")
