@@ -3,6 +3,7 @@
 import glob
 import os
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -61,6 +62,11 @@ def find_sources(typed: Sequence[str]) -> list[Source]:
             found.setdefault(os.path.abspath(source.location) if source.local else source.location, source)
     if not found:
         raise InputError("--source needs at least one image, video or stream")
+    # Without their paths, one recorder's channels would look alike in the log and the tables.
+    seen: Counter[str] = Counter()
+    for source in found.values():
+        seen[source.label] += 1
+        source.label += f" ({seen[source.label]})" if seen[source.label] > 1 else ""
     return list(found.values())
 
 
@@ -141,10 +147,10 @@ def _url(url: str) -> Source:
         address, stem, ending = host, stream.stem, ""
     # Only the server knows: cameras also serve their endless streams as video.jpg and live.mp4.
     try:
-        with open_url(url) as response:
+        with open_url(url, address) as response:
             content, has_length = response.headers.get_content_type(), response.length is not None
     except InputError as error:
-        return _broken(url, address + str(error).removeprefix(host))
+        return _broken(url, str(error))
     if content.startswith("multipart/"):
         return stream
     if content == "text/html":

@@ -1,15 +1,13 @@
 """Decoding images and videos into frames."""
 
 import os
-import shutil
 import tempfile
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from itertools import count, groupby, islice
 from pathlib import Path
-from typing import TypeVar
 
 import cv2
 import numpy as np
@@ -17,12 +15,12 @@ import numpy as np
 from .errors import InputError
 from .images import read_image
 from .sources import Source
-from .sources_urls import TIMEOUT_SECONDS, fetch_image, open_url
+from .sources_urls import TIMEOUT_SECONDS, fetch_image, fetch_in_steps
 
 USUAL_FPS = 30.0
+MAX_BATCH_BYTES = 2**27  # decoded; several batches are held at a time
 _WHOLE_SHARE = 0.9  # some containers only estimate their length
 
-Item = TypeVar("Item")
 Report = Callable[[InputError], None]
 
 
@@ -35,43 +33,61 @@ class Frame:
     fps: float = USUAL_FPS  # of the frames that are kept
 
 
-def in_batches(items: Iterator[Item], size: int) -> Iterator[list[Item]]:
-    return iter(lambda: list(islice(items, size)), [])
-
-
 def file_batches(
     sources: Sequence[Source], batch_size: int, vid_stride: int, report: Report
 ) -> Generator[list[Frame], None, None]:
-    """Yield the frames of images and videos in order. One that cannot be read goes to `report`, and the rest go on."""
+    """Yield the frames of images and videos in order. One that cannot be read goes to `report`, and the rest go on.
 
-    def still(source: Source) -> Frame | None:
-        try:
-            if source.problem:
-                raise InputError(source.problem)
-            return Frame(source, (read_image if source.local else fetch_image)(source.location))
-        except InputError as error:
-            report(error if source.local or source.problem else InputError(f"{source.label}: {_cause(error)}"))
-            return None
-
-    def moving(source: Source) -> Iterator[Frame]:
-        try:
-            with _as_file(source) as path:
-                yield from _video_frames(source, path, vid_stride)
-        except InputError as error:
-            report(error)
-
-    with ThreadPoolExecutor(min(batch_size, os.cpu_count() or 1)) as decoders:
-        for are_videos, group in groupby(sources, lambda source: source.kind == "video"):
-            if are_videos:
-                for source in group:
-                    yield from in_batches(moving(source), batch_size)
-            else:
-                for batch in in_batches(group, batch_size):
-                    yield [frame for frame in decoders.map(still, batch) if frame]
+    A batch may be empty, and is smaller than `batch_size` where its frames are very large.
+    """
+    for are_videos, group in groupby(sources, lambda source: source.kind == "video"):
+        if are_videos:
+            for source in group:
+                yield from _video_batches(source, batch_size, vid_stride, report)
+        else:
+            yield from _image_batches(group, batch_size, report)
 
 
-def _cause(error: InputError) -> str:
-    return str(error).partition(": ")[2]
+def _next_size(batch: Sequence[Frame], batch_size: int) -> int:
+    largest = max((frame.image.nbytes for frame in batch), default=MAX_BATCH_BYTES)
+    return min(max(MAX_BATCH_BYTES // largest, 1), batch_size)
+
+
+def _image_batches(sources: Iterator[Source], batch_size: int, report: Report) -> Iterator[list[Frame]]:
+    batch: list[Frame] = []
+    with ThreadPoolExecutor(min(batch_size, os.cpu_count() or 1), "decoder") as decoders:
+        while jobs := [decoders.submit(_image, source) for source in islice(sources, _next_size(batch, batch_size))]:
+            batch = []
+            for job in jobs:
+                try:
+                    batch.append(job.result())
+                except InputError as error:
+                    report(error)
+            yield batch
+
+
+def _image(source: Source) -> Frame:
+    if source.problem:
+        raise InputError(source.problem)
+    return Frame(source, read_image(source.location) if source.local else fetch_image(source.location, source.label))
+
+
+def _video_batches(source: Source, batch_size: int, vid_stride: int, report: Report) -> Iterator[list[Frame]]:
+    batch: list[Frame] = []
+    try:
+        with ExitStack() as stack:
+            path = os.path.abspath(source.location)
+            if not source.local:  # most MP4s cannot be played without seeking, which many servers lack
+                path = os.path.join(stack.enter_context(tempfile.TemporaryDirectory()), "video")
+                yield from ([] for _ in fetch_in_steps(source.location, source.label, Path(path)))  # lets Ctrl-C in
+            for frame in stack.enter_context(closing(_video_frames(source, path, vid_stride))):
+                batch.append(frame)
+                if len(batch) >= _next_size(batch, batch_size):
+                    yield batch
+                    batch = []
+    except InputError as error:
+        report(error)
+    yield batch
 
 
 @contextmanager
@@ -113,7 +129,7 @@ def strided(capture: cv2.VideoCapture, vid_stride: int) -> Iterator[tuple[int, n
             yield index + 1, cv2.cvtColor(image, cv2.COLOR_BGR2RGB, dst=image)
 
 
-def _video_frames(source: Source, path: str, vid_stride: int) -> Iterator[Frame]:
+def _video_frames(source: Source, path: str, vid_stride: int) -> Generator[Frame, None, None]:
     with open_capture(path, source.label) as capture:
         fps, stated = frame_rate(capture), capture.get(cv2.CAP_PROP_FRAME_COUNT)
         number, seconds = 0, 0.0
@@ -124,18 +140,3 @@ def _video_frames(source: Source, path: str, vid_stride: int) -> Iterator[Frame]
         raise InputError(f"{source.label}: has no frame that can be decoded")
     if max(number, seconds * fps) + vid_stride < _WHOLE_SHARE * stated:
         raise InputError(f"{source.label}: is truncated or damaged after frame {number} of {stated:.0f}")
-
-
-@contextmanager
-def _as_file(source: Source) -> Iterator[str]:
-    """Give a video's absolute path. One at a URL is fetched first: most MP4s cannot be played without seeking."""
-    if source.local:
-        yield os.path.abspath(source.location)
-        return
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "video")
-        with open_url(source.location) as response, path.open("wb") as file:
-            if (response.length or 0) > shutil.disk_usage(folder).free:
-                raise InputError(f"{source.label}: its {response.length:,} bytes do not fit in {Path(folder).parent}")
-            shutil.copyfileobj(response, file)
-        yield str(path)

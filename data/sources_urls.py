@@ -1,10 +1,12 @@
 """Reading from the URLs that a user gives as sources. Their passwords go to the server and nowhere else."""
 
 import re
+import shutil
 import string
 from collections.abc import Iterator
 from contextlib import contextmanager
-from http.client import HTTPException, HTTPResponse, IncompleteRead
+from http.client import HTTPException, HTTPResponse, IncompleteRead, InvalidURL
+from pathlib import Path
 from urllib import request
 from urllib.error import HTTPError
 from urllib.parse import quote, unquote, urlsplit
@@ -35,9 +37,11 @@ def public_address(url: str, with_path: bool = False) -> str:
 
 
 @contextmanager
-def open_url(url: str) -> Iterator[HTTPResponse]:
-    """GET an HTTP(S) URL, answering a Basic or Digest challenge with the user and password in it."""
-    shown = public_address(url)
+def open_url(url: str, shown: str) -> Iterator[HTTPResponse]:
+    """GET an HTTP(S) URL, answering a Basic or Digest challenge with the user and password in it.
+
+    `shown` stands for it in errors.
+    """
     try:
         parts = urlsplit(url)
         plain = parts._replace(netloc=parts.netloc.rpartition("@")[2])
@@ -59,16 +63,29 @@ def open_url(url: str) -> Iterator[HTTPResponse]:
         raise InputError(f"{shown}: cannot be read: {getattr(error, 'reason', error)}") from None
     except IncompleteRead:
         raise InputError(f"{shown}: the connection closed before the end of the file") from None
-    except (HTTPException, ValueError):
+    except (InvalidURL, ValueError):
         raise InputError(f"{shown}: is not a valid HTTP address. Write a / in a password as %2F") from None
+    except HTTPException:
+        raise InputError(f"{shown}: the server's answer is not HTTP") from None
 
 
-def fetch_image(url: str) -> np.ndarray:
+def fetch_image(url: str, shown: str) -> np.ndarray:
     """Return the image at an HTTP(S) URL as (height, width, 3) uint8 RGB. Nothing is saved."""
-    shown = public_address(url)
-    with open_url(url) as response:
+    with open_url(url, shown) as response:
         if (response.length or 0) > MAX_IMAGE_BYTES or len(
             data := response.read(MAX_IMAGE_BYTES + 1)
         ) > MAX_IMAGE_BYTES:
             raise InputError(f"{shown}: is past the limit of {MAX_IMAGE_BYTES:,} bytes for an image")
     return decode_image(data, shown)
+
+
+def fetch_in_steps(url: str, shown: str, path: Path) -> Iterator[None]:
+    """Save an HTTP(S) URL as `path`, yielding after each block so that the caller can give up."""
+    with open_url(url, shown) as response, path.open("wb") as file:
+        if (response.length or 0) > shutil.disk_usage(path.parent).free:
+            raise InputError(f"{shown}: its {response.length:,} bytes do not fit in {path.parent}")
+        while block := response.read1(2**20):
+            file.write(block)
+            yield
+        if response.length:
+            raise IncompleteRead(b"")

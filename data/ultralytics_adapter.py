@@ -7,11 +7,12 @@ two turned off and the last undone.
 import os
 import warnings
 from collections.abc import Iterator
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from functools import cache
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
+from threading import Lock
 from types import ModuleType, SimpleNamespace
 
 import cv2
@@ -23,6 +24,7 @@ from .errors import InputError
 
 _MODULES = ("trackers.byte_tracker", "engine.results", "data.loaders")
 LOST_TRACK_FRAMES = 30  # how long an object may go unseen and keep its id
+_importing = Lock()  # the screen is read in one thread and tracked in another
 
 
 def sample_photos() -> list[str]:
@@ -42,8 +44,8 @@ def _imported() -> dict[str, ModuleType]:
     import torch
 
     require_extra("ultralytics", "tracking or screen capture")
-    environment = dict(os.environ)
-    with ExitStack() as undo:
+    with _importing, ExitStack() as undo:
+        environment = dict(os.environ)
         undo.enter_context(warnings.catch_warnings())
         undo.enter_context(np.printoptions())
         undo.callback(os.environ.update, environment)
@@ -52,7 +54,8 @@ def _imported() -> dict[str, ModuleType]:
         undo.callback(vars(torch._tensor_str.PRINT_OPTS).update, _print_options(torch._tensor_str.PRINT_OPTS))
         for owner, name in ((torch, "save"), (Image, "open"), (cv2, "imread"), (cv2, "imwrite"), (cv2, "imshow")):
             undo.callback(setattr, owner, name, getattr(owner, name))
-        cache_folder().mkdir(parents=True, exist_ok=True)
+        with suppress(OSError):  # ultralytics then falls back on a temporary folder
+            cache_folder().mkdir(parents=True, exist_ok=True)
         os.environ.update(
             YOLO_OFFLINE="1",
             YOLO_AUTOINSTALL="false",

@@ -132,7 +132,7 @@ class _Pipeline:
                     wait = frame.number is None and not self.options.track
                     if self.viewer and not self.viewer.show(frame.source, writing.pop().result(), wait):
                         return
-                while len(writing) > QUEUED_BATCHES * self.detector.batch_size:
+                while len(writing) > QUEUED_BATCHES * len(batch):
                     writing.popleft().result()
             for pending in writing:
                 pending.result()

@@ -14,7 +14,7 @@ from .backend import DetectMultiBackend
 from .options.detect import DEFAULT_CONFIDENCE, DetectOptions
 
 DEFAULT_IMAGE_SIZE = 640
-CPU_BATCH_PIXELS = 400_000  # larger batches fall out of the cache, and run slower
+CPU_BATCH_PIXELS = 2 * 640 * 640  # larger batches fall out of the cache, and run slower
 ACCELERATOR_BATCH_PIXELS = 16 * 640 * 640
 MAX_DEFAULT_BATCH = 16
 

@@ -151,7 +151,7 @@ def _decode(item: Any, index: int) -> tuple[np.ndarray, str]:
     unnamed = f"image{index}.jpg"
     if isinstance(item, str) and scheme_of(item) in HTTP_SCHEMES:
         name = public_address(item, with_path=True).partition("://")[2].partition("/")[2]
-        return fetch_image(item), os.path.basename(unquote(name)) or unnamed
+        return fetch_image(item, public_address(item)), os.path.basename(unquote(name)) or unnamed
     if isinstance(item, str) and scheme_of(item):
         raise InputError(f"{public_address(item)}: the model takes images. For a stream, use detect.run(source=...)")
     if isinstance(item, str | os.PathLike):

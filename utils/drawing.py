@@ -65,8 +65,8 @@ def draw_detections(
 
 def _outline(canvas: np.ndarray, corners: Sequence[int], thickness: int, colour: Colour) -> None:
     """Draw inside the box, so that one at the image's edge keeps all four sides."""
-    left, top, right, bottom = (max(edge, 0) for edge in corners)
-    inside = canvas[top : max(bottom, top + 1), left : max(right, left + 1)]
+    left, top, right, bottom = corners
+    inside = canvas[max(top, 0) : max(bottom, top + 1, 0), max(left, 0) : max(right, left + 1, 0)]
     inside[:thickness] = inside[-thickness:] = inside[:, :thickness] = inside[:, -thickness:] = colour
 
 

@@ -48,7 +48,9 @@ class DetectOptions(RunOptions):
     )
     augment: bool = option(False, "also look at each image flipped and at smaller scales")
     half: bool = option(False, "the same as --amp fp16")
-    batch_size: int | None = option(None, "images a forward pass; without it, what suits the device", low=1, high=1024)
+    batch_size: int | None = option(
+        None, "the most images a forward pass; without it, what suits the device", low=1, high=1024
+    )
     vid_stride: int = option(1, "use every Nth frame of a video or stream", low=1)
     track: bool = option(False, "give each object an id that follows it across frames")
 
