@@ -104,8 +104,8 @@ class PartChecker:
                 corners = np.concatenate([first, second if self.part.format == "voc" else first + second])
                 corners /= np.tile(frames.T[:, self.image], (2, 1))
             not_finite = ~np.isfinite(typed).all(0)
-            inside_out = (corners[2:] < corners[:2]).any(0)
-            outside = (np.abs(corners - 0.5) > 0.5 + MAX_OVERSHOOT + _ROUNDING).any(0)
+            inside_out = (corners[2] < corners[0]) | (corners[3] < corners[1])
+            outside = np.abs(corners - 0.5).max(0) > 0.5 + MAX_OVERSHOOT + _ROUNDING
         wrong = not_finite | inside_out | outside
         if self.part.format != "yolo":
             # An image with only fractions is a converter's mistake; one such box among others is a stray click.

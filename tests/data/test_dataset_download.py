@@ -197,6 +197,13 @@ def test_voc_merges_three_archives(server, jpeg):
     assert val[0].classes == [[19]]
 
 
+def test_voc_in_the_peers_layout(server, tmp_path):
+    for folder in ("train2007", "val2007", "train2012", "val2012", "test2007"):
+        labelled(tmp_path / "datasets/VOC", f"{folder}.jpg", split=folder)
+    train, val = read_training_splits("VOC.yaml")
+    assert (len(train), val[0].path.name, server.requests) == (4, "test2007.jpg", [])
+
+
 def test_offline_advice_can_be_followed(coco_server, tmp_path):
     go_offline(coco_server)
     message, root = refusal("coco.yaml", "val"), tmp_path / "checkout/datasets/coco"
