@@ -98,8 +98,12 @@ class DetectMultiBackend(nn.Module):
         for member in self.members:
             for view in self._views(member, member.prepare(images), augment):
                 index, found = member.candidates(view.images, min_objectness)
+                if augment:
+                    found = view.restore(found)
+                    kept = found[:, 4] > min_objectness
+                    index, found = index[kept], found[kept]
                 indices.append(index)
-                rows.append(view.restore(found) if augment else found)
+                rows.append(found)
         return (indices[0], rows[0]) if len(rows) == 1 else (torch.cat(indices), torch.cat(rows))
 
     @torch.no_grad()

@@ -1,10 +1,11 @@
 """The layers that model YAML can name. Attribute names are the state-dict keys of ultralytics/yolov3."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn.utils.fusion import fuse_conv_bn_eval
+from torch.nn.utils.fusion import fuse_conv_bn_weights
 
 
 class Conv(nn.Module):
@@ -30,8 +31,12 @@ class Conv(nn.Module):
 
     def fuse(self) -> None:
         """Fold BatchNorm into the convolution, for inference."""
-        if isinstance(self.conv, nn.Conv2d) and isinstance(self.bn, nn.BatchNorm2d):
-            self.conv, self.bn = fuse_conv_bn_eval(self.conv, self.bn), nn.Identity()
+        conv: Any = self.conv
+        bn: Any = self.bn
+        if isinstance(bn, nn.BatchNorm2d | nn.SyncBatchNorm):
+            statistics: Any = bn.running_mean, bn.running_var, bn.eps, bn.weight, bn.bias
+            conv.weight, conv.bias = fuse_conv_bn_weights(conv.weight, conv.bias, *statistics)
+            self.bn = nn.Identity()
 
 
 class Bottleneck(nn.Module):

@@ -20,9 +20,13 @@ class View:
     mirror_width: int | None = None  # the input's width, if the view is mirrored
 
     def restore(self, rows: Tensor) -> Tensor:
-        """Map decoded rows (..., 5 + nc), which start with cx, cy, w, h, from this view back onto the input."""
+        """Map decoded rows (..., 5 + nc), which start with cx, cy, w, h, from this view back onto the input.
+
+        Objectness shrinks with the view, so that where views agree, the box seen in most detail survives NMS.
+        """
         rows = rows.clone()
         rows[..., :4] /= rows.new_tensor(self.scale * 2)
+        rows[..., 4] *= self.scale[0]
         if self.mirror_width is not None:
             rows[..., 0] = self.mirror_width - rows[..., 0]
         return rows
