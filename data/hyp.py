@@ -66,6 +66,7 @@ class Hyp:
     x_adam_lr: float = _between(1, 0)
     x_gamma: float = _between(1, 0)
     x_block: float = _between(128, 0)
+    x_lr: float = _between(1, 0)
     x_init: float = _between(1, 0)
 
 

@@ -19,3 +19,39 @@ def real_data():
     if not folder:
         pytest.skip("YOLOV3_TEST_DATA does not name a folder with real datasets and weights")
     return Path(folder).resolve()
+
+
+@pytest.fixture(scope="session")
+def mini_cfg():
+    return str(Path(__file__).parent / "fixtures" / "mini.yaml")
+
+
+@pytest.fixture(scope="session")
+def shapes(tmp_path_factory):
+    """The YAML of a small generated dataset. Copy its folder before changing it."""
+    from yolov3.data.demo import write_shapes
+
+    return write_shapes(tmp_path_factory.mktemp("shapes"), train=22, val=7)
+
+
+@pytest.fixture
+def quick(shapes, mini_cfg, tmp_path, monkeypatch):
+    """Options for a training of a second or so, in a current folder of the test's own."""
+    monkeypatch.chdir(tmp_path)
+    return {
+        "data": shapes,
+        "cfg": mini_cfg,
+        "imgsz": 64,
+        "batch_size": 4,
+        "epochs": 2,
+        "noplots": True,
+        "device": "cpu",
+    }
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("cuda"):
+        import torch
+
+        if not torch.cuda.is_available():
+            pytest.skip("needs a CUDA device")

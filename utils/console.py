@@ -2,7 +2,8 @@
 
 import logging
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from tqdm import tqdm
@@ -22,6 +23,17 @@ if not log.handlers:
     log.addHandler(_AboveProgressBars())
     log.setLevel(log.level or logging.INFO)
     log.propagate = False
+
+
+@contextmanager
+def quiet(enabled: bool = True) -> Iterator[None]:
+    """Show only errors for a while."""
+    level = log.level
+    log.setLevel(logging.ERROR if enabled else level)
+    try:
+        yield
+    finally:
+        log.setLevel(level)
 
 
 def progress(items: Iterable[Any] | None = None, **options: Any) -> tqdm:

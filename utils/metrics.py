@@ -14,6 +14,11 @@ DEFAULT_THRESHOLD = 0.25
 CONFIDENCES = np.linspace(0, 1, 201)
 
 
+def fitness(ap50: float, ap: float) -> float:
+    """Return the score that picks the best checkpoint."""
+    return 0.1 * ap50 + 0.9 * ap
+
+
 @dataclass(frozen=True)
 class ClassScore:
     name: str
@@ -45,8 +50,7 @@ class Metrics:
 
     @property
     def fitness(self) -> float:
-        """What picks the best checkpoint."""
-        return 0.1 * self.ap50 + 0.9 * self.ap
+        return fitness(self.ap50, self.ap)
 
     def as_dict(self) -> dict[str, Any]:
         """Return everything but the curves as plain data."""

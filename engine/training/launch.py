@@ -56,7 +56,7 @@ def launch(options: TrainOptions, callback: Callback | None = None) -> TrainResu
             raise InputError("--evolve runs its trials on one device, with no callback")
         from .evolve import evolve
 
-        return TrainResult(evolve(options, lambda trial, report: launch(trial, report).folder))
+        return TrainResult(evolve(options, launch))
     if len(devices) > 1 and not under_torchrun():
         if callback:
             raise InputError("a callback cannot follow into other processes. Start your own script with torchrun")

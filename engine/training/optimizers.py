@@ -10,7 +10,6 @@ from torch.optim import Optimizer
 
 from ...data.hyp import Hyp
 from ...models.yolo import Model
-from . import muon
 from .muon import Muon
 
 
@@ -49,7 +48,7 @@ class Schedule:
 
     def apply(self, optimizers: list[Optimizer], batch: int) -> None:
         for group in (group for optimizer in optimizers for group in optimizer.param_groups):
-            group["lr"] = self.lr(batch, group.get("bias", False)) * group.get("lr_scale", 1)
+            group["lr"] = self.lr(batch, group.get("bias", False)) * group.get("lr_scale", self.hyp.x_lr)
             if "momentum" in group:
                 group["momentum"] = self.momentum(batch)
 
@@ -74,7 +73,6 @@ def build_optimizers(model: Model, schedule: Schedule, dtype: torch.dtype) -> li
     # The loss is a sum over images, so decay that is added to its gradient must grow with the images a step.
     images = schedule.batch_size * schedule.accumulation
     decay = hyp.weight_decay * (images / 64 if hyp.optimizer in ("SGD", "Adam") else 1)
-    muon.BLOCK_ROWS = int(hyp.x_block)
     groups: list[dict[str, Any]] = [
         {"params": biases, "weight_decay": 0.0, "bias": True, "lr_scale": hyp.x_adam_lr},
         {"params": head_biases, "weight_decay": 0.0, "bias": True, "lr_scale": hyp.x_head_lr},

@@ -32,10 +32,14 @@ from .world import World
 SAVE_SECONDS = 300
 MAX_SKIPS_IN_A_ROW = 25  # more than fp16's loss scale needs to settle
 SAMPLE_IMAGES = 6
-DIVERGED = (
-    "training has diverged: {}. last.pt holds the last finite weights. Start again from them with --weights, and "
-    "lower lr0 in a --hyp file or use --amp off"
-)
+
+
+class Diverged(InputError):
+    def __init__(self, symptom: str) -> None:
+        super().__init__(
+            f"training has diverged: {symptom}. last.pt holds the last finite weights. Start again from them with "
+            "--weights, and lower lr0 in a --hyp file or use --amp off"
+        )
 
 
 @dataclass
@@ -83,7 +87,7 @@ class Trainer:
             if self.reporter:
                 self.reporter.write_results(position.history)
             with deferred_signals(self.world.size == 1) as stop, closing(self._load_batches()) as loaded:
-                if not (position.epoch or position.batch or self.options.nosave):
+                if not (self.options.resume or self.options.nosave):
                     self._save_last()
                 batches = copied_ahead(loaded, self.world.device)
                 while not position.finished:
@@ -136,13 +140,13 @@ class Trainer:
     def _read_losses(self, sums: np.ndarray) -> list[float]:
         """Return the mean losses from a Tally's sums. The host has waited anyway, so also look for divergence."""
         if self.step.tally.skips[1] >= MAX_SKIPS_IN_A_ROW:
-            raise InputError(DIVERGED.format(f"{MAX_SKIPS_IN_A_ROW} steps in a row had non-finite gradients"))
+            raise Diverged(f"{MAX_SKIPS_IN_A_ROW} steps in a row had non-finite gradients")
         return (sums[:3] / max(sums[3], 1)).tolist()
 
     def _epoch_losses(self) -> list[float]:
         sums = np.sum(self.world.gather(self.step.tally.losses.cpu().numpy()), 0)
         if not sums[3] and len(self.sampler) > 1:
-            raise InputError(DIVERGED.format("no batch of the epoch had a finite loss"))
+            raise Diverged("no batch of the epoch had a finite loss")
         return self._read_losses(sums)
 
     def _end_epoch(self, summary: str) -> None:
@@ -164,7 +168,12 @@ class Trainer:
                 position.best_fitness, position.patience_from = metrics.fitness, epoch
             self.best = outcome
             self._save("best.pt", metrics)
-        elif metrics and options.patience and epoch - position.patience_from >= options.patience:
+        if (
+            metrics
+            and not position.finished
+            and options.patience
+            and epoch - position.patience_from >= options.patience
+        ):
             log.info(f"Stopping early: no better score in {options.patience} epochs")
             position.finished = True
         if options.save_period > 0 and epoch % options.save_period == 0:
@@ -188,7 +197,7 @@ class Trainer:
         options, model = self.options, self.step.average.model
         tensors = float_tensors(model) + float_tensors(self.step.model)
         if not torch.stack(torch._foreach_norm(tensors)).isfinite().all():
-            raise InputError(DIVERGED.format("the weights are no longer finite"))
+            raise Diverged("the weights are no longer finite")
         paths = self.setup.val.dataset.paths
         run = {key: getattr(options, key) for key in ("data", "seed", "classes", "single_cls", "skip_bad")}
         run["samples"] = paths[:: -(-len(paths) // SAMPLE_IMAGES)].tolist()

@@ -1,0 +1,37 @@
+# Each target makes .venv first. PYTHON names the interpreter to make it with; VENV, another place for it.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(abspath $(VENV))/bin
+
+.PHONY: demo test lint gpu-check
+
+demo: $(VENV)/.installed
+	$(BIN)/python train.py
+	$(BIN)/python val.py --weights best.pt
+	$(BIN)/python detect.py --weights best.pt
+
+test: $(VENV)/.installed-dev
+	$(BIN)/python -m pytest -q
+
+# mypy must see the checkout under the package's name.
+lint: $(VENV)/.installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	mkdir -p .mypy_cache/link && ln -sfn "$(CURDIR)" .mypy_cache/link/yolov3
+	cd .mypy_cache/link && $(BIN)/mypy --config-file yolov3/pyproject.toml --cache-dir .. -p yolov3
+
+gpu-check: $(VENV)/.installed-dev
+	$(BIN)/python -c "import sys, torch; sys.exit(0 if torch.cuda.is_available() else 'torch sees no CUDA device')"
+	$(BIN)/python -m pytest -q -m cuda
+	$(BIN)/python -m benchmarks.compare gpu --device 0 $(if $(PEER),--peer "$(PEER)")
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.installed: requirements.txt | $(BIN)/python
+	$(BIN)/python -m pip install -r requirements.txt
+	touch $@
+
+$(VENV)/.installed-dev: requirements.txt requirements-dev.txt | $(BIN)/python
+	$(BIN)/python -m pip install -r requirements-dev.txt
+	touch $@

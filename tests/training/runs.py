@@ -1,0 +1,48 @@
+"""Starting training runs as processes, and comparing what they leave."""
+
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import torch
+
+ROOT = Path(__file__).parents[2]
+ONE_THREAD = {"OMP_NUM_THREADS": "1"}
+
+
+def as_flags(options):
+    return [f"--{key.replace('_', '-')}" + ("" if value is True else f"={value}") for key, value in options.items()]
+
+
+def start(options, launcher=(), script=ROOT / "train.py", env=None):
+    command = [sys.executable, *launcher, script, *as_flags(options)]
+    streams = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+    return subprocess.Popen(command, env=os.environ | (env or {}), start_new_session=True, **streams)
+
+
+def finish(process):
+    output, _ = process.communicate(timeout=240)
+    return process.returncode, output
+
+
+def wait_until(condition, process):
+    deadline = time.monotonic() + 240
+    while not condition():
+        assert process.poll() is None and time.monotonic() < deadline, finish(process)[1]
+        time.sleep(0.01)
+
+
+def checkpoint(folder, name="last.pt"):
+    return torch.load(Path(folder) / "weights" / name, weights_only=True)
+
+
+def assert_same_run(first, second):
+    assert (Path(first) / "results.csv").read_text() == (Path(second) / "results.csv").read_text()
+    for pick in (
+        lambda folder: checkpoint(folder)["state_dict"],
+        lambda folder: checkpoint(folder)["training"]["step"]["model"],
+        lambda folder: checkpoint(folder, "best.pt")["state_dict"],
+    ):
+        torch.testing.assert_close(pick(first), pick(second), rtol=0, atol=0)
