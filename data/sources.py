@@ -35,6 +35,7 @@ class Source:
     stem: str = ""  # what its outputs are called, before clashes are settled
     suffix: str = ""
     endless: bool = False  # its end is a fault, to be met by connecting again
+    segmented: bool = False  # HLS: its frames arrive several seconds' worth at a time
     problem: str = ""
 
     def __repr__(self) -> str:
@@ -151,7 +152,8 @@ def _url(url: str) -> Source:
             content, has_length = response.headers.get_content_type(), response.length is not None
     except InputError as error:
         return _broken(url, str(error))
-    if content.startswith("multipart/"):
+    stream.segmented = content.endswith("mpegurl")
+    if stream.segmented or content.startswith("multipart/"):
         return stream
     if content == "text/html":
         return _broken(url, f"{address}: is a web page, not an image, a video or a stream")

@@ -98,7 +98,12 @@ class _Feeds:
             try:
                 with open_capture(location, source.label) as capture:
                     fps, recorded = frame_rate(capture), capture.get(cv2.CAP_PROP_FRAME_COUNT) > 1
+                    if recorded and earlier:  # the broadcast has ended, and is now offered from its start
+                        return
+                    opened = time.monotonic()
                     for place, image in strided(capture, self._vid_stride):
+                        if source.segmented and not recorded:  # or all but a segment's last frame would be dropped
+                            self._stopping.wait(opened + (place - 1) / fps - time.monotonic())
                         number, start, failures = earlier + place, start or time.monotonic(), 0
                         seconds = (number - 1) / fps if recorded else time.monotonic() - start
                         yield Frame(source, image, number, seconds, fps / self._vid_stride), recorded

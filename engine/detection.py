@@ -51,6 +51,8 @@ def detect(options: DetectOptions) -> DetectionRun:
     backend = DetectMultiBackend(
         options.weights, options.device, data=options.data, fp16=options.half, amp=options.amp, cfg=options.cfg
     )
+    if options.data and all(name.endswith(".pt") for name in options.weights):
+        log.warning("--data is not used: these weights name their own classes")  # older commands often have it
     detector = Detector(backend, options)
     sources = sources or _examples(backend)
     if options.vid_stride > 1 and all(source.kind == "image" for source in sources):

@@ -81,6 +81,11 @@ def test_flags_that_choose_detections():
     assert names_found(weights="tuned.pt", conf_thres="auto") == ["blue"]
 
 
+def test_data_does_not_rename_a_checkpoints_classes(capsys):
+    assert names_found(data="coco.yaml") == ["red", "blue"]
+    assert "--data is not used" in capsys.readouterr().err
+
+
 def test_multi_label_follows_the_checkpoint_unless_told():
     save_scene(Path("photos/a.png"), (1, 1, YELLOW))
     save_colour_finder(Path("multi.pt"), multi_label=True)

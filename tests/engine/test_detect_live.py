@@ -19,7 +19,7 @@ from colour_finder import RED, files_in, read_json, read_video, save_colour_find
 from PIL import Image
 
 from yolov3 import InputError, detect, load
-from yolov3.data import sources_live, sources_urls
+from yolov3.data import sources_frames, sources_live, sources_urls
 from yolov3.engine.detector import Detector
 from yolov3.engine.pictures import VideoFile
 
@@ -38,7 +38,9 @@ class Camera(BaseHTTPRequestHandler):
             return self.stream()
         if not file.is_file():
             return self.answer(404, {})
-        kind = {".avi": "video/x-msvideo", ".html": "text/html"}.get(file.suffix, "image/png")
+        kind = {".avi": "video/x-msvideo", ".html": "text/html", ".m3u8": "application/vnd.apple.mpegurl"}.get(
+            file.suffix, "image/png"
+        )
         self.answer(
             200, {"Content-Type": kind} | ({} if "?chunked" in self.path else {"Content-Length": file.stat().st_size})
         )
@@ -123,6 +125,23 @@ def test_a_recording_that_is_streamed_loses_no_frame(server):
     save_video(Path("clip.avi"), [scene((0, 0, RED))] * 40)
     folder = detect.run(source=f"{server.url}/clip.avi?chunked", save_json=True).folder
     assert [entry["frame"] for entry in read_json(folder)] == list(range(1, 41))
+
+
+@pytest.mark.parametrize("finished", [True, False])
+def test_hls_is_a_recording_or_plays_in_real_time(server, monkeypatch, finished):
+    monkeypatch.setattr(sources_live, "RECONNECT_SECONDS", ())
+    writer = cv2.VideoWriter("0.ts", cv2.VideoWriter.fourcc(*"mpg2"), 25, (128, 96))
+    for _ in range(25):
+        writer.write(scene((0, 0, RED)))
+    writer.release()
+    playlist = Path("index.m3u8")
+    playlist.write_text("#EXTM3U\n#EXT-X-TARGETDURATION:1\n#EXTINF:1,\n0.ts\n" + "#EXT-X-ENDLIST\n" * finished)
+    if finished:
+        assert detect.run(source=f"{server.url}/index.m3u8").frames == 25
+    else:
+        monkeypatch.setattr(sources_frames, "TIMEOUT_SECONDS", 2)
+        assert "was lost" in failure_of(source=f"{server.url}/index.m3u8", save_json=True)
+        assert read_json(Path("runs/detect/exp"))[-1]["seconds"] > 0.5
 
 
 def test_bad_urls_are_named_without_their_passwords(server, monkeypatch):
