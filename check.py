@@ -25,7 +25,7 @@ def _run_and_fail_on_errors(**options: Any) -> None:
 
 
 def main(argv: Sequence[str] | None = None) -> None:
-    run_command(CheckOptions, _run_and_fail_on_errors, argv)
+    run_command(CheckOptions, _run_and_fail_on_errors, argv, "yolov3.engine.checker")
 
 
 if __name__ == "__main__":

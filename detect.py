@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any
 
 from yolov3.engine.options.base import run_command
 from yolov3.engine.options.detect import DetectOptions
-from yolov3.utils.startup import lasting_imports
 
 if TYPE_CHECKING:
     from yolov3.engine.detection import DetectionRun
@@ -24,17 +23,11 @@ def run(**options: Any) -> "DetectionRun":
     return detect(checked)
 
 
-def _run_as_command(**options: Any) -> None:
-    with lasting_imports():
-        import yolov3.engine.detection  # noqa: F401
-    run(**options)
-
-
 def main(argv: Sequence[str] | None = None) -> None:
     # `docker stop` and systemd then end a stream as Ctrl-C does, with its video playable.
     previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        run_command(DetectOptions, _run_as_command, argv)
+        run_command(DetectOptions, run, argv, "yolov3.engine.detection")
     finally:
         signal.signal(signal.SIGTERM, previous)
 

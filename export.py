@@ -17,7 +17,7 @@ def run(**options: Any) -> list[Path]:
 
 
 def main(argv: Sequence[str] | None = None) -> None:
-    run_command(ExportOptions, run, argv)
+    run_command(ExportOptions, run, argv, "yolov3.engine.exporter")
 
 
 if __name__ == "__main__":

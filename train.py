@@ -20,7 +20,7 @@ def run(callback: "Callback | None" = None, **options: Any) -> "TrainResult":
 
 
 def main(argv: Sequence[str] | None = None) -> None:
-    run_command(TrainOptions, run, argv)
+    run_command(TrainOptions, run, argv, "yolov3.engine.training.launch")
 
 
 if __name__ == "__main__":

@@ -19,7 +19,7 @@ def run(**options: Any) -> "Metrics":
 
 
 def main(argv: Sequence[str] | None = None) -> None:
-    run_command(ValOptions, run, argv)
+    run_command(ValOptions, run, argv, "yolov3.engine.validator")
 
 
 if __name__ == "__main__":

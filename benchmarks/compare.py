@@ -205,7 +205,7 @@ class Bench:
     def start(self) -> None:
         def import_loss(side: Side) -> Run:
             home = "yolov3" if side is self.ours else "utils.loss"
-            code = f"import torch, time; t = time.perf_counter(); from {home} import ComputeLoss; print(time.perf_counter() - t)"
+            code = f"import torch, time; t = time.time(); from {home} import ComputeLoss; print(time.time() - t)"
             run = side.python("-c", code)
             return run._replace(seconds=float(run.output.split()[-1]))
 

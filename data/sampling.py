@@ -1,4 +1,4 @@
-"""Which images make each training batch. Everything follows from (seed, epoch, batch), so a position is all the state."""
+"""Which images make each training batch. All follows from (seed, epoch, batch), so a position is all the state."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass

@@ -75,7 +75,7 @@ def validate(options: ValOptions) -> Metrics:
     folder = create_run_folder(options.project, options.name, options.exist_ok)
     write_metrics(folder, metrics, imgsz=imgsz, milliseconds_per_image=milliseconds)
     if options.save_json:
-        write_text(folder / f"{backend.path.stem}_predictions.json", json.dumps(coco_results(dataset, detections)))
+        write_text(folder / f"{Path(str(backend.path)).stem}_predictions.json", json.dumps(coco_results(dataset, detections)))
     if options.save_txt:
         _save_labels(folder / "labels", dataset, detections, options.save_conf)
     if not options.noplots and options.task != "speed":

@@ -24,7 +24,7 @@ class Conv(nn.Module):
         padding = kernel // 2 if padding is None else padding
         self.conv: nn.Module = nn.Conv2d(inputs, outputs, kernel, stride, padding, groups=groups, bias=False)
         self.bn: nn.Module = nn.BatchNorm2d(outputs, eps=1e-3, momentum=0.03)
-        self.act: nn.Module = nn.SiLU(inplace=True)
+        self.act: nn.Module = nn.SiLU()  # in place, training would first copy its input
 
     def forward(self, x: Tensor) -> Tensor:
         return self.act(self.bn(self.conv(x)))
@@ -37,6 +37,8 @@ class Conv(nn.Module):
             statistics: Any = bn.running_mean, bn.running_var, bn.eps, bn.weight, bn.bias
             conv.weight, conv.bias = fuse_conv_bn_weights(conv.weight, conv.bias, *statistics)
             self.bn = nn.Identity()
+        if isinstance(self.act, nn.SiLU):
+            self.act.inplace = True
 
 
 class Bottleneck(nn.Module):

@@ -40,6 +40,7 @@ class Detect(nn.Module):
     """
 
     anchors: Tensor
+    m: Any
 
     def __init__(
         self, nc: int, anchors: Sequence[Any], channels: Sequence[int], strides: Sequence[float], darknet: bool = False
@@ -53,8 +54,9 @@ class Detect(nn.Module):
         self.stride = torch.tensor(self.strides, device="cpu")
         in_pixels = torch.tensor(anchors, dtype=torch.float32, device="cpu").view(self.nl, self.na, 2)
         self.register_buffer("anchors", in_pixels / self.stride.view(-1, 1, 1))
-        self.m: Any = nn.ModuleList(nn.Conv2d(width, self.na * self.no, 1) for width in channels)
-        for conv, stride in zip(self.m, self.strides, strict=True):
+        self.m = nn.ModuleList(nn.Conv2d(width, self.na * self.no, 1) for width in channels)
+        for scale, stride in enumerate(self.strides):
+            conv: Any = self.m[scale]
             if not conv.bias.is_meta:
                 bias = conv.bias.detach().view(self.na, self.no)
                 bias[:, OBJECTNESS] += math.log(8 / (640 / stride) ** 2)

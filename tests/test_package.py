@@ -55,7 +55,8 @@ def test_an_installed_wheel_works_in_a_project_with_its_own_utils_and_models(tmp
 
 
 def test_the_imports_of_ultralytics_yolov3_work_in_a_checkout():
-    code = "from utils.loss import ComputeLoss; from models.yolo import Model; print(ComputeLoss(Model('yolov3-tiny.yaml')).nl)"
+    code = "from utils.loss import ComputeLoss; from models.yolo import Model; "
+    code += "print(ComputeLoss(Model('yolov3-tiny.yaml')).nl)"
     assert python("-c", code, cwd=ROOT).strip() == "2"
 
 

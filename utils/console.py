@@ -2,7 +2,7 @@
 
 import logging
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -11,11 +11,11 @@ from tqdm import tqdm
 
 class _AboveProgressBars(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        if record.levelno < logging.WARNING:
-            tqdm.write(record.getMessage(), file=sys.stdout)
-            sys.stdout.flush()
-        else:
-            tqdm.write(f"{record.levelname.lower()}: {record.getMessage()}", file=sys.stderr)
+        plain = record.levelno < logging.WARNING
+        stream, prefix = (sys.stdout, "") if plain else (sys.stderr, f"{record.levelname.lower()}: ")
+        encoding = getattr(stream, "encoding", None) or "utf-8"  # a class name must not stop a run that logs to a file
+        tqdm.write(prefix + record.getMessage().encode(encoding, "backslashreplace").decode(encoding), file=stream)
+        stream.flush()
 
 
 log = logging.getLogger("yolov3")
@@ -36,8 +36,8 @@ def quiet(enabled: bool = True) -> Iterator[None]:
         log.setLevel(level)
 
 
-def progress(items: Iterable[Any] | None = None, **options: Any) -> tqdm:
+def progress(items: Any = None, **options: Any) -> tqdm:
     """Return a tqdm bar that leaves nothing behind, and redraws seldom when it goes to a log file."""
     redraw_seconds = 0.25 if sys.stderr.isatty() else 10
-    defaults = {"leave": False, "dynamic_ncols": True, "mininterval": redraw_seconds, "delay": redraw_seconds}
-    return tqdm(items, disable=not log.isEnabledFor(logging.INFO), **(defaults | options))
+    defaults: dict[str, Any] = {"leave": False, "mininterval": redraw_seconds, "delay": redraw_seconds}
+    return tqdm(items, disable=not log.isEnabledFor(logging.INFO), dynamic_ncols=True, **(defaults | options))

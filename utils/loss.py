@@ -173,7 +173,7 @@ class ComputeLoss:
 
     def build_targets(
         self, preds: Any, targets: Tensor | None
-    ) -> tuple[list[Tensor], list[Tensor], list[tuple[Tensor, ...]], list[Tensor]]:
+    ) -> tuple[list[Tensor], list[Tensor], list[tuple[Tensor, Tensor, Tensor, Tensor]], list[Tensor]]:
         """List the matches, one row a label, with one entry a scale in each list. This waits for the device.
 
         Returns classes (m,), boxes (m, 4) as centre relative to the cell and size, indices (image, anchor, row,

@@ -83,7 +83,7 @@ def plot_labels(path: Path, labels: np.ndarray, names: Sequence[str]) -> None:
             (centres, labels[:, 1:3], "Centres", "x", "y"),
             (sizes, labels[:, 3:5], "Sizes", "width", "height"),
         ):
-            density = np.histogram2d(*columns.T, bins=50, range=[[0, 1], [0, 1]])[0]
+            density = np.histogram2d(columns[:, 0], columns[:, 1], np.linspace(0, 1, 51))[0]
             axes.imshow(np.sqrt(density.T), cmap="Blues", origin="lower", extent=(0, 1, 0, 1))
             axes.set(title=title, xlabel=x, ylabel=y)
         centres.invert_yaxis()
@@ -106,7 +106,7 @@ def plot_curves(folder: Path, metrics: Metrics) -> None:
         with _figure(folder / file, (8, 5), names) as figure:
             axes = figure.add_axes((0.08, 0.11, 0.66, 0.82))
             named = len(names) <= 20
-            drawn = axes.plot(x, lines.T, linewidth=1, **({} if named else {"color": "lightgrey"}))
+            drawn = axes.plot(x, lines.T, linewidth=1, color=None if named else "lightgrey")
             mean = axes.plot(x, np.ma.masked_invalid(lines).mean(0), "k", linewidth=2.5)
             axes.legend(mean + drawn * named, ["all classes", *names * named], loc=(1.02, 0), fontsize=8)
             axes.set(xlim=(0, 1), ylim=(0, 1.02), xlabel=x_name, ylabel=y_name, title=f"{y_name} at IoU 0.5")

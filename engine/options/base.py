@@ -6,10 +6,12 @@ import os
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import Field, dataclass, field, fields
+from importlib import import_module
 from types import NoneType, UnionType
 from typing import Any, NoReturn, TypeVar, get_args, get_origin
 
 from ...data.errors import InputError, suggestion
+from ...utils.startup import lasting_imports
 
 OptionsType = TypeVar("OptionsType", bound="Options")
 
@@ -164,10 +166,17 @@ class RunOptions(Options):
     exist_ok: bool = option(False, "write into the run's folder even when it exists")
 
 
-def run_command(options: type[Options], run: Callable[..., object], argv: Sequence[str] | None) -> None:
-    """Call `run` with the typed flags. A user's mistake exits 2, a failing disk or network 1, without a traceback."""
+def run_command(options: type[Options], run: Callable[..., object], argv: Sequence[str] | None, engine: str) -> None:
+    """Call `run` with the typed flags. A user's mistake exits 2, and a failing disk 1, without a traceback.
+
+    `engine` is the module that `run` will import, which is quicker to do here.
+    """
     try:
-        run(**options.parse(argv))
+        keywords = options.parse(argv)
+        options.from_keywords(keywords)  # a typo should not wait for torch
+        with lasting_imports():
+            import_module(engine)
+        run(**keywords)
     except (InputError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
         raise SystemExit(2 if isinstance(error, InputError) else 1) from None

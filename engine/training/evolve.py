@@ -32,12 +32,13 @@ def evolve(options: TrainOptions, train: Callable[[TrainOptions, Callback], obje
     """Run trials until there are `options.evolve`, and return the best one's run folder."""
     try:
         import optuna
+        from optuna.storages.journal import JournalFileBackend
     except ImportError:
         raise InputError("--evolve needs Optuna: pip install optuna") from None
     optuna.logging.set_verbosity(optuna.logging.WARNING)
     folder, typed, wanted = _open_search(options)
     study = optuna.create_study(
-        storage=optuna.storages.JournalStorage(optuna.storages.journal.JournalFileBackend(str(folder / STUDY))),
+        storage=optuna.storages.JournalStorage(JournalFileBackend(str(folder / STUDY))),
         study_name="evolve",
         direction="maximize",
         pruner=optuna.pruners.MedianPruner(n_startup_trials=3, n_warmup_steps=typed.get("epochs", options.epochs) // 3),

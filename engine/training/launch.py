@@ -127,7 +127,8 @@ def _explained_failures() -> Iterator[None]:
             ) from error
         if "DataLoader worker" in str(error):
             raise ChildProcessError(
-                f"a loader worker died, often for lack of memory: {str(error).strip()} Continue with --resume, perhaps with fewer --workers"
+                f"a loader worker died, often for lack of memory: {str(error).strip()} "
+                "Continue with --resume, perhaps with fewer --workers"
             ) from error
         raise
 

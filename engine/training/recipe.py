@@ -63,7 +63,7 @@ def choose_hyp(options: TrainOptions, from_file: dict[str, Any], job: Job) -> tu
     else:
         start = "from pretrained weights" if job.pretrained else "from scratch"
         hyp, reason = small_job_recipe(job), f"adapted to {job.batches:,} batches and {job.classes} classes, {start}"
-    flags = {"optimizer": options.optimizer, "label_smoothing": options.label_smoothing}
+    flags: dict[str, Any] = {"optimizer": options.optimizer, "label_smoothing": options.label_smoothing}
     hyp = replace(hyp, **from_file | {key: value for key, value in flags.items() if value is not None})
     changes = [
         f"{key} {value:.3g}"

@@ -75,6 +75,7 @@ def resumed_options(options: TrainOptions, path: Path, checkpoint: dict[str, Any
     begun = position["epoch"] + (not position["finished"])
     if "epochs" in options.given and options.epochs < begun:
         raise InputError(f"--epochs {options.epochs} is too few: {path} has reached epoch {begun}")
-    changes = {name: getattr(options, name) for name in options.given & MAY_CHANGE}
-    # The device and its workers belong to the machine, not to the run.
-    return replace(saved, **changes | {"resume": str(path), "device": options.device})
+    changes: dict[str, Any] = {name: getattr(options, name) for name in options.given & MAY_CHANGE}
+    # The device belongs to the machine, not to the run.
+    changes |= {"resume": str(path), "device": options.device}
+    return replace(saved, **changes)

@@ -250,6 +250,6 @@ def test_the_loss_follows_its_inputs_and_never_reads_a_value():
 
 
 def test_importing_the_loss_loads_torch_and_nothing_heavier():
-    code = "import torch, sys; before = set(sys.modules); from yolov3 import ComputeLoss; print(*set(sys.modules) - before)"
+    code = "import torch, sys; m = {*sys.modules}; from yolov3 import ComputeLoss; print(*{*sys.modules} - m)"
     loaded = subprocess.run([sys.executable, "-c", code], cwd=ROOT, capture_output=True, text=True, check=True).stdout
     assert {name.split(".")[0] for name in loaded.split()} - set(sys.stdlib_module_names) == {"yolov3"}
