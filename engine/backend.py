@@ -59,7 +59,7 @@ class DetectMultiBackend(nn.Module):
         first = members[0].metadata
         self.names = dict(enumerate(first.names))
         self.stride = max(member.metadata.stride for member in members)
-        self.channels = members[0].model.yaml["ch"] if isinstance(members[0], TorchNetwork) else 3
+        self.channels = 3 if self.model is None else self.model.yaml["ch"]
         self.dtype = members[0].dtype
         self.fp16 = self.dtype == torch.float16
         self.pt = all(isinstance(member, TorchNetwork) for member in members)
@@ -67,6 +67,11 @@ class DetectMultiBackend(nn.Module):
         self.multi_label = any(member.metadata.multi_label for member in members)
         self.thresholds = first.thresholds if len(members) == 1 else None
         self.input_size = next(filter(None, (member.metadata.input_size for member in members)), None)
+
+    @property
+    def model(self) -> Any:
+        """The PyTorch network as it was prepared for inference; of an ensemble, the first. None for an export."""
+        return getattr(self.members[0], "model", None)
 
     @torch.no_grad()
     def forward(self, im: Tensor, augment: bool = False, visualize: bool = False) -> Any:
@@ -80,11 +85,11 @@ class DetectMultiBackend(nn.Module):
         self._check_input(im.shape, "(batch, 3, height, width)")
         if (augment or len(self.members) > 1) and any(member.metadata.nms_conf is not None for member in self.members):
             raise InputError("the output of an export with NMS cannot be pooled here; use `candidates`")
-        outputs = [(view, *member(view.images)) for member in self.members for view in self._views(member, im, augment)]
+        outputs = [(view, member(view.images)) for member in self.members for view in self._views(member, im, augment)]
         if len(outputs) == 1:
-            _, decoded, raw = outputs[0]
+            _, (decoded, raw) = outputs[0]
         else:
-            decoded, raw = torch.cat([view.restore(rows) for view, rows, _ in outputs], 1), None
+            decoded, raw = torch.cat([view.restore(rows) for view, (rows, _) in outputs], 1), None
         return [decoded, raw] if self.pt else decoded
 
     @torch.no_grad()

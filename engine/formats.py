@@ -32,17 +32,17 @@ def require(package: str, purpose: str) -> Any:
     OpenVINO and NNCF report home from the moment they are imported, unless their telemetry package seems absent.
     """
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-    hide = _TELEMETRY not in sys.modules
-    if hide:
-        sys.modules[_TELEMETRY] = None  # type: ignore[assignment]
+    telemetry = sys.modules.get(_TELEMETRY)
+    sys.modules[_TELEMETRY] = None  # type: ignore[assignment]
     try:
         module = import_module(package)
     except ImportError as error:
         cause = "" if error.name == package else f", which failed to load ({error})"
         raise InputError(f"{purpose} needs the package {package}{cause}: pip install {_INSTALL[package]}") from error
     finally:
-        if hide:
-            del sys.modules[_TELEMETRY]
+        del sys.modules[_TELEMETRY]
+        if telemetry:
+            sys.modules[_TELEMETRY] = telemetry
     if package == "onnxruntime":
         module.disable_telemetry_events()  # on Windows it does not read the variable
     return module

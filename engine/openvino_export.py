@@ -1,5 +1,6 @@
 """From an ONNX graph to an OpenVINO folder, in fp32, fp16 or INT8."""
 
+import io
 import logging
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
@@ -18,7 +19,8 @@ Batches = Sequence[Callable[[], Tensor]]  # read when needed, since together the
 def write_openvino(graph: Any, metadata: Metadata, half: bool, calibration: Batches, xml: Path) -> None:
     """Write the .xml with its .bin and .yaml. With any `calibration` batches, the model is quantized to INT8."""
     openvino = require("openvino", "Exporting to OpenVINO")
-    model = openvino.Core().read_model(graph.SerializeToString(), b"")
+    # Unlike read_model, this fuses SiLU into one operation, which quantization would otherwise take apart.
+    model = openvino.convert_model(io.BytesIO(graph.SerializeToString()))
     if calibration:
         model = _quantize(model, calibration)
     xml.parent.mkdir()
@@ -30,12 +32,13 @@ def write_openvino(graph: Any, metadata: Metadata, half: bool, calibration: Batc
 def _quantize(model: Any, batches: Batches) -> Any:
     nncf = require("nncf", "--int8")
     nncf.set_log_level(logging.ERROR)
+    # Quantized ahead of a Pad, as in yolov3-tiny, the convolution after it would fall back to floats.
     return nncf.quantize(
         model,
         nncf.Dataset(batches, lambda batch: batch().numpy()),
         preset=nncf.QuantizationPreset.MIXED,
         subset_size=len(batches),
-        ignored_scope=nncf.IgnoredScope(names=list(_decoding(model)), validate=False),
+        ignored_scope=nncf.IgnoredScope(names=list(_decoding(model)), types=["Pad"], validate=False),
     )
 
 

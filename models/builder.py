@@ -5,6 +5,7 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
+import torch
 from torch import nn
 
 from .blocks import C3, SPP, SPPF, Bottleneck, Concat, Conv
@@ -14,6 +15,7 @@ from .spec import Spec, literal
 
 MAX_CHANNELS = 16384
 MAX_REPEATS = 256
+MAX_PARAMETERS = 1_000_000_000
 WIDENING = {"Conv": Conv, "Bottleneck": Bottleneck, "C3": C3, "SPP": SPP, "SPPF": SPPF, "DarknetConv": DarknetConv}
 WEIGHTLESS = {
     "nn.Upsample": nn.Upsample,
@@ -53,6 +55,14 @@ def build_activation(text: str) -> nn.Module:
 
 def build_layers(spec: Spec, channels: int) -> tuple[nn.Sequential, list[list[int]]]:
     """Return the layers, and for each the layers that it reads, where -1 is the image."""
+    with torch.device("meta"):  # a dry run, before any memory is asked for
+        layers, sources = _build_layers(spec, channels)
+    if (count := sum(parameter.numel() for parameter in layers.parameters())) > MAX_PARAMETERS:
+        raise ValueError(f"the model has {count:,} parameters, past the limit of {MAX_PARAMETERS:,}")
+    return (layers, sources) if torch.empty(0).is_meta else _build_layers(spec, channels)
+
+
+def _build_layers(spec: Spec, channels: int) -> tuple[nn.Sequential, list[list[int]]]:
     if not isinstance(spec["nc"], int) or spec["nc"] < 1:
         raise ValueError(f"nc must be a whole number, 1 or more, not {spec['nc']!r}")
     if not all(isinstance(spec[part], list) for part in ("backbone", "head")):
@@ -67,7 +77,7 @@ def build_layers(spec: Spec, channels: int) -> tuple[nn.Sequential, list[list[in
             if not origins or not all(origin in outputs for origin in origins):
                 raise ValueError("it reads a layer that does not come before it")
             layer, outputs[index] = _build_layer(spec, row[1], row[2], row[3], [outputs[i] for i in origins])
-        except (ValueError, TypeError, IndexError, ZeroDivisionError, RuntimeError) as error:
+        except (ValueError, TypeError, IndexError, ArithmeticError, RuntimeError) as error:
             raise ValueError(f"layer {index}, {row}: {error}") from error
         layers.append(layer)
         sources.append(origins)
@@ -105,6 +115,8 @@ def _build_layer(spec: Spec, number: int, name: str, args: list[Any], inputs: li
         channels = math.ceil(args[0] * spec.get("width_multiple", 1) / multiple) * multiple
     if repeats > MAX_REPEATS or not 0 < channels <= MAX_CHANNELS:
         raise ValueError(f"a layer has 1 to {MAX_CHANNELS} channels and repeats at most {MAX_REPEATS} times")
+    if name == "nn.ZeroPad2d" and len(args) == 4:  # early versions of yolov3-tiny.yaml lack the inner brackets
+        args = [args]
     if name == "DarknetConv":
         args[-1] = build_activation(args[-1])
     if name == "C3":

@@ -19,10 +19,10 @@ class Section:
         return ValueError(f"line {line}, in [{self.kind}]: {reason}")
 
     def text(self, key: str, default: str | None = None) -> str:
-        values = {value for _, value in self.settings.get(key, [])} or {default}
+        values: set[str | None] = {value for _, value in self.settings.get(key, [])}
         if len(values) > 1:
             raise self.error(f"{key} is given twice; keep one", key)
-        if (value := values.pop()) is None:
+        if (value := next(iter(values), default)) is None:
             raise self.error(f"{key} is missing")
         return value
 

@@ -1,0 +1,155 @@
+"""Building a Model from YAML."""
+
+import random
+from copy import deepcopy
+
+import pytest
+import torch
+import yaml
+from torch import nn
+
+from yolov3 import Model
+from yolov3.models.spec import read_spec
+
+
+def empty(cfg, **options):
+    with torch.device("meta"):
+        return Model(cfg, **options)
+
+
+def slim_tiny(**changes):
+    return read_spec("yolov3-tiny.yaml") | {"width_multiple": 0.125, "nc": 3} | changes
+
+
+@pytest.mark.parametrize(
+    ("cfg", "parameters", "strides"),
+    [
+        ("yolov3.yaml", 61_949_149, [8, 16, 32]),
+        ("models/yolov3-spp.yaml", 62_998_749, [8, 16, 32]),
+        ("yolov3-tiny.yaml", 8_852_366, [16, 32]),
+        ("yolov3-slim.yaml", 3_968_245, [8, 16, 32]),
+    ],
+)
+def test_bundled_models_have_the_published_size(cfg, parameters, strides):
+    model = empty(cfg)
+    assert sum(parameter.numel() for parameter in model.parameters()) == parameters
+    assert model.stride.tolist() == strides
+
+
+def test_state_dict_keys_are_those_of_ultralytics_yolov3():
+    state = empty("yolov3.yaml").state_dict()
+    shapes = {
+        "model.0.conv.weight": (32, 3, 3, 3),
+        "model.0.bn.running_var": (32,),
+        "model.2.cv1.conv.weight": (32, 64, 1, 1),
+        "model.6.7.cv2.conv.weight": (256, 128, 3, 3),
+        "model.27.1.cv1.bn.bias": (128,),
+        "model.28.m.0.weight": (255, 256, 1, 1),
+        "model.28.m.2.bias": (255,),
+        "model.28.anchors": (3, 3, 2),
+    }
+    assert {key: tuple(state[key].shape) for key in shapes} == shapes
+    assert len(state) == 72 * 6 + 3 * 2 + 1
+    assert (state["model.28.anchors"][2] * 32).tolist() == [[116, 90], [156, 198], [373, 326]]
+
+
+def test_outputs_in_training_and_evaluation():
+    model, images = Model(slim_tiny(), ch=1, nc=4, anchors=2), torch.rand(2, 1, 64, 96)
+    assert [tuple(scale.shape) for scale in model(images)] == [(2, 2, 4, 6, 9), (2, 2, 2, 3, 9)]
+    assert model.grid_shapes(64, 96) == [(4, 6), (2, 3)]
+    assert model.eval()(images)[0].shape == (2, 2 * 30, 9)
+
+
+def test_a_model_rebuilds_from_its_own_yaml():
+    model = Model(slim_tiny(activation="nn.LeakyReLU(0.2)"), nc=7).eval()
+    rebuilt = Model(yaml.safe_load(yaml.safe_dump(model.yaml))).eval()
+    rebuilt.load_state_dict(model.state_dict())
+    images = torch.rand(1, 3, 32, 32)
+    assert torch.equal(rebuilt(images)[0], model(images)[0])
+    assert {m.negative_slope for m in rebuilt.modules() if isinstance(m, nn.LeakyReLU)} == {0.2}
+
+
+def test_zero_padding_as_early_files_spell_it():
+    spec = slim_tiny()
+    spec["backbone"][11][3] = [0, 1, 0, 1]
+    assert Model(spec).model[11].padding == (0, 1, 0, 1)
+
+
+def test_fusing_keeps_the_outputs_and_spares_a_state_dict_taken_before():
+    model, images = Model(slim_tiny()), torch.rand(2, 3, 64, 64)
+    model(images)  # moves BatchNorm's statistics
+    expected, state = model.eval()(images)[0], model.state_dict()
+    before = deepcopy(state)
+    torch.testing.assert_close(model.fuse().fuse()(images)[0], expected)
+    assert not any(isinstance(module, nn.BatchNorm2d) for module in model.modules())
+    torch.testing.assert_close(state, before, rtol=0, atol=0)
+
+
+def test_augment_appends_the_boxes_of_smaller_views():
+    model, images = Model(slim_tiny()).eval(), torch.rand(1, 3, 192, 192)
+    plain, (pooled, raw) = model(images)[0], model(images, augment=True)
+    assert raw is None
+    assert pooled.shape[1] == 15 * (6**2 + 5**2 + 4**2)
+    assert torch.equal(pooled[:, : plain.shape[1]], plain)
+    with pytest.raises(ValueError, match="eval"):
+        model.train()(images, augment=True)
+
+
+def with_row(row):
+    spec = slim_tiny()
+    spec["backbone"][2] = row
+    return spec
+
+
+@pytest.mark.parametrize(
+    ("spec", "message"),
+    [
+        (with_row([-1, 1, "os.system", ["true"]]), "layer 2.*unknown module"),
+        (with_row([5, 1, "Conv", [8]]), "layer 2.*does not come before"),
+        (with_row([-1, 1, "Conv"]), "layer 2.*a row is"),
+        (with_row([-1, 1, "Conv", [10**9]]), "layer 2.*channels"),
+        (with_row([-1, 1, "Conv", [131072, 999]]), "parameters, past the limit"),
+        (with_row([-1, 10**9, "Conv", [8]]), "layer 2.*repeats"),
+        (with_row([[0, 1], 1, "Concat", [1]]), "layer 2.*one stride"),
+        (slim_tiny(activation="__import__('os').getcwd()"), "activation"),
+        (slim_tiny(nc=0), "nc must be"),
+        (slim_tiny(anchors=[[1, 2, 3, 4]]), "anchors must be 2"),
+        (slim_tiny(head=[]), "must be Detect"),
+        (slim_tiny(widht_multiple=2), "unknown key 'widht_multiple'"),
+        ({"nc": 3}, "lacks the key anchors"),
+    ],
+)
+def test_a_bad_model_names_its_fault(spec, message):
+    with pytest.raises(ValueError, match=message):
+        Model(spec)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("nc: [3", "not valid YAML"),
+        ("nc: !!python/object/apply:os.getcwd []", "not valid YAML"),
+        ("- 1", "is a mapping"),
+        ("nc: &loop [*loop]", "more than"),
+    ],
+)
+def test_a_bad_file_names_its_fault(tmp_path, text, message):
+    (tmp_path / "model.yaml").write_text(text)
+    with pytest.raises(ValueError, match=message):
+        Model(tmp_path / "model.yaml")
+
+
+def test_any_value_in_any_place_builds_or_raises_value_error():
+    chooser = random.Random(0)
+    values = [None, -1, 0, 2, 1.5, float("inf"), float("nan"), 10**30, "x", "Conv", [], [[]], [0], {}, True]
+    refused = 0
+    for _ in range(300):
+        spec = slim_tiny()
+        row = chooser.choice(spec["backbone"] + spec["head"])
+        holder = chooser.choice([spec, row, row[3]])
+        holder[chooser.choice(list(holder) if holder is spec else range(len(holder)))] = chooser.choice(values)
+        try:
+            empty(spec)
+        except ValueError:
+            refused += 1
+    assert 150 < refused < 300

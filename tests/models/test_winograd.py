@@ -1,0 +1,25 @@
+import pytest
+import torch
+from torch import nn
+
+from yolov3.models.winograd import WinogradConv, suits_winograd
+
+
+@pytest.mark.parametrize("shape", [(1, 1, 1), (2, 2, 3), (1, 13, 13), (3, 6, 7), (5, 60, 61)])
+@pytest.mark.parametrize("bias", [True, False])
+@torch.no_grad()
+def test_it_equals_a_convolution(shape, bias):
+    torch.manual_seed(0)
+    conv, x = nn.Conv2d(6, 40, 3, padding=1, bias=bias), torch.randn(shape[0], 6, *shape[1:])
+    found = WinogradConv(conv, torch.float32)(x)
+    torch.testing.assert_close(found, conv(x))
+    assert found.is_contiguous(memory_format=torch.channels_last)
+    in_bf16 = WinogradConv(conv, torch.bfloat16)(x.bfloat16())
+    torch.testing.assert_close(in_bf16.float(), conv(x), atol=0.04, rtol=0.01)
+
+
+def test_only_plain_wide_convolutions_suit_it():
+    with torch.device("meta"):
+        assert suits_winograd(nn.Conv2d(128, 256, 3, 1, 1))
+        for arguments in [(64, 128, 3, 1, 1), (128, 256, 3, 2, 1), (128, 256, 3, 1, 0), (128, 256, 3, 1, 1, 1, 2)]:
+            assert not suits_winograd(nn.Conv2d(*arguments))
