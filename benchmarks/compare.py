@@ -12,6 +12,7 @@ import tempfile
 import time
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from itertools import product
 from pathlib import Path
 
@@ -76,48 +77,41 @@ class Bench:
         for model, size, classes in product(MODELS, (320, 640), (3, 80)):
             if self.options.full or (size == 320) == (classes == 3):
                 images = (32 if model == "yolov3" else 128) // (2 if size == 640 else 1)
-                self._epoch(model, size, classes, images, 8 if model == "yolov3" else 16, epochs=2)
+                title = f"Epoch: {model}, {size}, {classes} classes, {images} images"
+                data = write_photos(self.scratch, images, images // 4, classes)
+                self._epoch(title, model, data=data, imgsz=size, batch=8 if model == "yolov3" else 16, epochs=2)
 
-    def _epoch(self, model: str, size: int, classes: int, images: int, batch: int, epochs: int) -> Run | None:
-        """The time between two rows of results.csv: an epoch with its validation and checkpoints, by default flags."""
+    def dataset(self) -> None:
+        title = f"Epoch: {self.options.model}, 320, {self.options.data.parent.name}, cached"
+        self._epoch(title, self.options.model, data=self._real_data(), imgsz=320, batch=16, epochs=2, cache="ram")
+
+    def _epoch(self, title: str, model: str, **options: object) -> Run | None:
+        """The time between rows of results.csv: an epoch with its validation and checkpoints, by each side's recipe."""
 
         def measure(side: Side) -> Run:
-            data = write_photos(self.scratch, images, images // 4, classes)
             folder, stamps = Path(tempfile.mkdtemp(dir=self.scratch)), []
+            results = folder / "run/results.csv"
 
             def watch() -> None:
-                if (results := folder / "run/results.csv").exists() and results.read_text().count("\n") > len(
-                    stamps
-                ) + 1:
+                if results.exists() and results.read_text().count("\n") > len(stamps) + 1:
                     stamps.append(time.perf_counter())
 
-            shared = {
-                "data": data,
-                "imgsz": size,
-                "epochs": epochs,
-                "device": self.options.device,
-                "project": folder,
-                "name": "run",
-            }
+            shared = options | {"device": self.options.device, "project": folder, "name": "run"}
             if side.name == "ultralytics":
-                run = side.work("train_ultralytics", watch, model=model, batch=batch, plots=False, **shared)
+                run = side.work("train_ultralytics", watch, model=model, plots=False, **shared)
             else:
-                flags = [f"--{key}={value}" for key, value in shared.items()] + self._amp(side)
-                run = side.script(
-                    "train",
-                    *flags,
-                    "--batch-size",
-                    batch,
-                    "--weights=",
-                    "--cfg",
-                    self._cfg(side, model),
-                    "--noplots",
-                    watch=watch,
-                )
+                flags = [f"--{key}={value}" for key, value in (shared | {"cfg": self._cfg(side, model)}).items()]
+                run = side.script("train", *flags, *self._amp(side), "--weights=", "--noplots", watch=watch)
             shutil.rmtree(folder)
             return run._replace(seconds=float(np.median(np.diff(stamps))))
 
-        return self.row(f"Epoch: {model}, {size}, {classes} classes, {images} images, batch {batch}", measure, True)
+        return self.row(f"{title}, batch {options['batch']}", measure, True)
+
+    def _real_data(self) -> Path:
+        """Return the YAML of a copy of --data's folder, with the `path` that the peers need."""
+        folder = shutil.copytree(self.options.data.parent, self.scratch / "real", dirs_exist_ok=True)
+        (folder / "copy.yaml").write_text(f"{self.options.data.read_text().replace('../', '')}\npath: {folder}\n")
+        return folder / "copy.yaml"
 
     def _cfg(self, side: Side, model: str) -> Path:
         if side is self.ours or "slim" not in model:
@@ -155,20 +149,12 @@ class Bench:
 
     def val(self) -> None:
         if self.options.weights and self.options.data:
-            data = shutil.copytree(self.options.data.parent, self.scratch / "real") / self.options.data.name
-            data.chmod(0o644)
-            data.write_text(f"{data.read_text()}\npath: {data.parent}\n")
+            data = self._real_data()
             flags = ["--weights", self.options.weights.resolve(), "--data", data, "--task", "train", "--img", 320]
             self._process(f"val.py: {self.options.weights.name}, 320, train split", "val", *flags)
         for model, images in (("yolov3", 24), ("yolov3-tiny", 128)):
-            flags = [
-                "--weights",
-                self._untrained(model, 3),
-                "--data",
-                write_photos(self.scratch, 1, images, 3),
-                "--img",
-                640,
-            ]
+            data = write_photos(self.scratch, 1, images, 3)
+            flags = ["--weights", self._untrained(model, 3), "--data", data, "--img", 640]
             self._process(f"val.py: untrained {model}, 640, {images} images", "val", *flags)
 
     def detect(self) -> None:
@@ -190,17 +176,17 @@ class Bench:
             self._process(f"detect.py: {model}, 640, {self.options.video.name}", "detect", *flags)
 
     def export(self) -> None:
+        """The peer's own OpenVINO export fails with current OpenVINO, which reads its ONNX to the same effect."""
+
         def measure(side: Side, model: str) -> Run:
-            weights = shutil.copy(self._untrained(model, 80), Path(tempfile.mkdtemp(dir=self.scratch)))
-            int8 = ["--int8", "--data", write_photos(self.scratch, 4, 4, 80)] if side is self.ours else []
-            side.script("export", "--weights", weights, "--include", "openvino", "--img", 640, *int8)
-            return side.timed("openvino", folder=next(Path(weights).parent.glob("*_openvino_model")))
+            folder = Path(tempfile.mkdtemp(dir=self.scratch))
+            flags = ["--weights", shutil.copy(self._untrained(model, 80), folder), "--img", 640, "--include"]
+            int8 = ["openvino", "--int8", "--data", write_photos(self.scratch, 4, 4, 80)]
+            side.script("export", *flags, *(int8 if side is self.ours else ["onnx"]))
+            return self.ours.timed("openvino", path=next(folder.glob("*/*.xml" if side is self.ours else "*.onnx")))
 
         for model in MODELS[:2]:
-            self.row(
-                f"OpenVINO, our INT8 and the peer's default: {model}, 640",
-                lambda side, model=model: measure(side, model),
-            )
+            self.row(f"OpenVINO, our INT8 and the peer's default: {model}, 640", partial(measure, model=model))
 
     def start(self) -> None:
         def import_loss(side: Side) -> Run:
@@ -238,15 +224,16 @@ class Bench:
 
     def gpu(self) -> None:
         self.loss()
+        options = {"data": write_photos(self.scratch, 1024, 256, 80), "imgsz": 640, "epochs": 3, "optimizer": "SGD"}
         for batch in (16, 64):
-            if ours := self._epoch("yolov3", 640, 80, 1024, batch, epochs=3):
+            if ours := self._epoch("Epoch: yolov3, 640, 1,024 images", "yolov3", batch=batch, **options):
                 speed, wait = re.findall(r"(\d+) img/s  data wait (\d+%)", ours.output)[-1]
                 print(f"| ... images a second, and time spent waiting for data | {speed}, {wait} | | | | |")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("suites", nargs="*", help=f"any of {', '.join(SUITES)}, gpu; without one, all but gpu")
+    parser.add_argument("suites", nargs="*", help=f"any of {', '.join(SUITES)}, which is the default; dataset; gpu")
     parser.add_argument("--peer", type=Path, help="a checkout of ultralytics/yolov3; val, detect and export need it")
     parser.add_argument("--ultralytics", action="store_true", help="also time that package's YOLOv3 in step and epoch")
     parser.add_argument("--device", default="cpu", help="cpu or a CUDA index")
@@ -256,10 +243,13 @@ def main() -> None:
     parser.add_argument("--full", action="store_true", help="time epochs at every pairing of size and classes")
     parser.add_argument("--repeats", type=int, default=3, help="runs of val.py and detect.py, for their median")
     parser.add_argument("--weights", type=Path, help="a checkpoint that the peer trained, for val")
-    parser.add_argument("--data", type=Path, help="the YAML of those weights' dataset")
+    parser.add_argument(
+        "--data", type=Path, help="a dataset's YAML: that of --weights, or the one for the dataset suite"
+    )
+    parser.add_argument("--model", choices=MODELS, default=MODELS[1], help="for the dataset suite")
     parser.add_argument("--video", type=Path, help="a video, for detect")
     options = parser.parse_args()
-    if unknown := set(options.suites) - {*SUITES, "gpu"}:
+    if unknown := set(options.suites) - {*SUITES, "dataset", "gpu"}:
         parser.error(f"unknown suite {', '.join(unknown)}")
     needing_peer = {"val", "detect", "export"} if not options.peer else set()
     if needing_peer & set(options.suites):

@@ -168,12 +168,12 @@ def one_image(side, weights, image):
     return lambda: model(image, size=640)
 
 
-def openvino(side, folder):
+def openvino(side, path):
     """The exported network alone, on a 640x640 input, in OpenVINO's default precision."""
-    sys.modules["openvino_telemetry"] = None
-    import openvino
+    from yolov3.engine.formats import require
 
-    request = openvino.Core().compile_model(next(Path(folder).glob("*.xml")), "CPU").create_infer_request()
+    openvino = require("openvino", "This benchmark")
+    request = openvino.Core().compile_model(path, "CPU").create_infer_request()
     image = torch.rand(1, 3, 640, 640).numpy()
     return lambda: request.infer(image)
 

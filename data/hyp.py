@@ -26,6 +26,7 @@ class Hyp:
     lr0: float = _between(0.01, 1e-9, 10)
     lrf: float = _between(0.01, 0, 1)
     lr_hold: float = _between(0.0, 0, 0.99)
+    head_lr: float = _between(1.0, 0, 1000)
     momentum: float = _between(0.937, 0.01, 0.9999)
     weight_decay: float = _between(0.0005, 0, 1)
     nominal_batch: float = _between(64, 0)
@@ -36,6 +37,8 @@ class Hyp:
     ema_decay: float = _between(0.9999, 0, 0.9999999)
     ema_ramp: float = _between(2000, 1e-9)
     bn_momentum: float = _between(0.03, 0, 1)
+    residual_init: float = _between(1.0, 0, 1)
+    data_priors: float = _between(0, 0, 1)
 
     box: float = _between(0.05, 0)
     cls: float = _between(0.5, 0)
@@ -60,14 +63,6 @@ class Hyp:
     mosaic: float = _between(1.0, 0, 1)
     mosaic_off: float = _between(0.0, 0, 1)
     mixup: float = _between(0.0, 0, 1)
-
-    data_priors: float = _between(0, 0, 1)
-    x_head_lr: float = _between(1, 0)
-    x_adam_lr: float = _between(1, 0)
-    x_gamma: float = _between(1, 0)
-    x_block: float = _between(128, 0)
-    x_lr: float = _between(1, 0)
-    x_init: float = _between(1, 0)
 
 
 RANGES = {spec.name: spec.metadata["range"] for spec in fields(Hyp) if spec.metadata}

@@ -11,7 +11,6 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.overrides import TorchFunctionMode
 
 from ..models.yolo import Model
 from .export_metadata import TORCHSCRIPT_FILE, to_plain
@@ -30,18 +29,7 @@ class _Decoded(nn.Module):
         self.eval()
 
     def forward(self, images: Tensor) -> tuple[Tensor]:
-        with _UnflattenByReshape():
-            return (self.network(images)[0],)
-
-
-class _UnflattenByReshape(TorchFunctionMode):
-    """ONNX opset 12, which older runtimes ask for, has no translation of `unflatten`."""
-
-    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if func is not Tensor.unflatten:
-            return func(*args, **(kwargs or {}))
-        x, dim, sizes = args
-        return x.reshape(*x.shape[:dim], *sizes, *x.shape[dim + 1 :])
+        return (self.network(images)[0],)
 
 
 @contextmanager

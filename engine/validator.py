@@ -34,7 +34,7 @@ CPU_BATCH_PIXELS = 2_000_000  # larger batches only fall out of a CPU's caches
 def validate(options: ValOptions) -> Metrics:
     device = select_device(options.device)
     amp = "fp16" if options.half else options.amp
-    backend = DetectMultiBackend(options.weights, device, amp=amp, cfg=options.cfg)
+    backend = DetectMultiBackend(options.weights, device, data=options.data, amp=amp, cfg=options.cfg)
     dataset = _read_split(options, backend)
     imgsz = _image_size(options, backend)
     suppress = replace(VALIDATION, conf=options.conf_thres, iou=options.iou_thres, max_det=options.max_det)
@@ -75,7 +75,9 @@ def validate(options: ValOptions) -> Metrics:
     folder = create_run_folder(options.project, options.name, options.exist_ok)
     write_metrics(folder, metrics, imgsz=imgsz, milliseconds_per_image=milliseconds)
     if options.save_json:
-        write_text(folder / f"{Path(str(backend.path)).stem}_predictions.json", json.dumps(coco_results(dataset, detections)))
+        write_text(
+            folder / f"{Path(str(backend.path)).stem}_predictions.json", json.dumps(coco_results(dataset, detections))
+        )
     if options.save_txt:
         _save_labels(folder / "labels", dataset, detections, options.save_conf)
     if not options.noplots and options.task != "speed":

@@ -69,7 +69,7 @@ class Detect(nn.Module):
         objectness, class probabilities.
         """
         raw = [
-            conv(x).unflatten(1, (self.na, self.no)).permute(0, 1, 3, 4, 2).contiguous()
+            conv(x).reshape(x.shape[0], self.na, self.no, *x.shape[2:]).permute(0, 1, 3, 4, 2).contiguous()
             for conv, x in zip(self.m, features, strict=True)
         ]
         if self.training:

@@ -4,10 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 import torch
+from torch import nn
 
 from ...data.dataset import Dataset, Kind
 from ...data.errors import InputError, blame
 from ...data.hyp import Hyp
+from ...models.blocks import Bottleneck
 from ...models.yolo import Model
 from ...utils.anchors import MIN_RECALL, anchor_recall, fit_anchors
 from ...utils.console import log
@@ -37,15 +39,12 @@ def initial_model(options: TrainOptions, dataset: Dataset, hyp: Hyp) -> Model:
     sizes = dataset.labels[first, 3:5] * scaled[dataset.image_of_row()[first]]
     if not options.noautoanchor:
         placeholders = bool(hyp.anchors) or (own_shape and not isinstance(model.yaml["anchors"], list))
-        _fit_anchors(model, sizes, hyp.anchor_t, always=bool(placeholders) or (hyp.data_priors >= 1 and source is None))
+        _fit_anchors(model, sizes, hyp.anchor_t, always=bool(placeholders))
     if hyp.data_priors:
         _set_priors(model, sizes, dataset, options.imgsz, hyp.anchor_t)
-    with torch.no_grad():
-        for m in model.modules():
-            if getattr(m, "add", False):
-                m.cv2.bn.weight.mul_(hyp.x_gamma)
-            if hasattr(m, "bn") and hasattr(m, "conv"):
-                m.conv.weight.mul_(hyp.x_init)
+    for block in model.modules():
+        if isinstance(block, Bottleneck) and block.add:  # a deep network that starts near the identity learns sooner
+            nn.init.constant_(block.get_parameter("cv2.bn.weight"), hyp.residual_init)
     if source is not None:
         carry_over(source, model, options.weights)
     return model

@@ -1,11 +1,11 @@
 """The optimizers of a recipe, and their learning rate and momentum at each batch."""
 
 import math
+from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any
 
 import torch
-from torch import nn
 from torch.optim import Optimizer
 
 from ...data.hyp import Hyp
@@ -48,7 +48,7 @@ class Schedule:
 
     def apply(self, optimizers: list[Optimizer], batch: int) -> None:
         for group in (group for optimizer in optimizers for group in optimizer.param_groups):
-            group["lr"] = self.lr(batch, group.get("bias", False)) * group.get("lr_scale", self.hyp.x_lr)
+            group["lr"] = self.lr(batch, group.get("bias", False)) * group.get("lr_scale", 1)
             if "momentum" in group:
                 group["momentum"] = self.momentum(batch)
 
@@ -56,33 +56,26 @@ class Schedule:
 def build_optimizers(model: Model, schedule: Schedule, dtype: torch.dtype) -> list[Optimizer]:
     """Return fused optimizers for the trainable parameters. Biases and norms have no weight decay."""
     hyp = schedule.hyp
-    biases, norms, head, body, head_biases = [], [], [], [], []
-    for module in model.modules():
-        for name, parameter in module.named_parameters(recurse=False):
-            if parameter.requires_grad:
-                in_head = module in model.head.m
-                convolutions = head if in_head else body
-                (
-                    (head_biases if in_head else biases)
-                    if name == "bias"
-                    else convolutions
-                    if isinstance(module, nn.Conv2d)
-                    else norms
-                ).append(parameter)
-
     # The loss is a sum over images, so decay that is added to its gradient must grow with the images a step.
     images = schedule.batch_size * schedule.accumulation
     decay = hyp.weight_decay * (images / 64 if hyp.optimizer in ("SGD", "Adam") else 1)
+    by_role = defaultdict(list)
+    for name, parameter in model.named_parameters():
+        if parameter.requires_grad:
+            role = "convolution" if parameter.ndim == 4 else "bias" if name.endswith(".bias") else "norm"
+            by_role[name.startswith(f"model.{len(model.model) - 1}."), role].append(parameter)
+    body = by_role.pop((False, "convolution"), []) if hyp.optimizer == "Muon" else []
     groups: list[dict[str, Any]] = [
-        {"params": biases, "weight_decay": 0.0, "bias": True, "lr_scale": hyp.x_adam_lr},
-        {"params": head_biases, "weight_decay": 0.0, "bias": True, "lr_scale": hyp.x_head_lr},
-        {"params": head, "weight_decay": decay, "lr_scale": hyp.x_head_lr},
-        {"params": [] if hyp.optimizer == "Muon" else body, "weight_decay": decay},
-        {"params": norms, "weight_decay": 0.0, "lr_scale": hyp.x_adam_lr},
+        {
+            "params": parameters,
+            "weight_decay": decay if role == "convolution" else 0.0,
+            "bias": role == "bias",
+            "lr_scale": hyp.head_lr if in_head else 1,
+        }
+        for (in_head, role), parameters in by_role.items()
     ]
-    groups = [group for group in groups if group["params"]]
     optimizers: list[Optimizer] = []
-    if hyp.optimizer == "Muon" and body:
+    if body:
         optimizers.append(Muon(body, hyp.lr0, hyp.momentum, decay, dtype))
     if groups and hyp.optimizer == "SGD":
         optimizers.append(torch.optim.SGD(groups, hyp.lr0, hyp.momentum, nesterov=True, fused=True))

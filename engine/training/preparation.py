@@ -1,7 +1,7 @@
 """From options, or a last.pt, to everything a run needs. Bad input is found here, before any file is written."""
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -122,11 +122,10 @@ def _read_data(options: TrainOptions, world: World) -> tuple[Dataset, Dataset]:
 def _start_afresh(
     options: TrainOptions, from_file: dict[str, Any], train: Dataset, world: World, dtype: torch.dtype
 ) -> tuple[Hyp, Model]:
-    def job(batch_size: int) -> Job:
-        return Job(len(train), options.epochs, batch_size, options.imgsz, len(train.names), bool(options.weights))
+    job = Job(len(train), options.epochs, options.batch_size, bool(options.weights))
 
     # The model depends on no part of the recipe that depends on the batch size.
-    hyp, _ = choose_hyp(options, from_file, job(max(options.batch_size, 1)))
+    hyp, _ = choose_hyp(options, from_file, job)
     model = initial_model(options, train, hyp)
     stride = int(model.stride.max())
     side = padded_size((max(options.imgsz, 2 * stride),) * 2, stride)[0]
@@ -136,7 +135,7 @@ def _start_afresh(
     if options.batch_size == -1:
         largest = padded_size((side * 3 // 2,) * 2, stride)[0] if options.multi_scale else side
         options.batch_size = fit_batch_size(model, largest, len(train), world, dtype)
-    hyp, summary = choose_hyp(options, from_file, job(options.batch_size))
+    hyp, summary = choose_hyp(options, from_file, replace(job, batch_size=options.batch_size))
     log.info(summary)
     return hyp, model
 

@@ -14,6 +14,7 @@ from ...utils.loss_inputs import per_class_weights
 from ..options.train import TrainOptions
 
 LARGE_DATASET = 50_000  # images
+IMAGES_A_STEP = 16
 
 
 @dataclass(frozen=True)
@@ -23,33 +24,44 @@ class Job:
     images: int
     epochs: int
     batch_size: int
-    imgsz: int
-    classes: int
     pretrained: bool
 
     @property
-    def batches(self) -> int:
-        return self.epochs * -(-self.images // self.batch_size)
+    def steps(self) -> int:
+        """Optimizer steps under the small-job recipe."""
+        return self.epochs * -(-self.images // max(self.batch_size, IMAGES_A_STEP))
 
 
-def small_job_recipe(job: Job) -> Hyp:
+def small_job_recipe(job: Job, optimizer: str) -> Hyp:
+    """The COCO recipe expects hundreds of thousands of steps. This one makes the most of hundreds."""
+    lr = 0.008 * min((200 / job.steps) ** 0.25, 1)
+    if job.pretrained:
+        lr /= 4
+    if optimizer != "Muon":
+        lr /= 4
+    horizon = max(job.steps / 30, 1)
+    strength = min(0.25 + job.epochs * 0.0075, 1)  # images seen only a few times cannot be overfitted
     return Hyp(
-        optimizer="Muon",
-        lr0=0.004,
+        optimizer=optimizer,
+        lr0=lr,
         lr_hold=0.5,
+        head_lr=8 if job.pretrained else 2,
         momentum=0.9,
-        weight_decay=0.05,
-        nominal_batch=min(16, job.batch_size),
-        warmup_epochs=0,
-        warmup_min_batches=min(round(job.batches / 15), 200),
+        weight_decay=Hyp.weight_decay if optimizer == "Adam" else 0.05,  # plain Adam adds its decay to the gradient
+        nominal_batch=IMAGES_A_STEP,
+        warmup_epochs=min(job.epochs / 15, 3),
+        warmup_min_batches=0,
         warmup_bias_lr=0,
-        ema_decay=1 - 1 / max(job.batches / 30, 1),
-        ema_ramp=max(job.batches / 30, 1),
+        ema_decay=1 - 1 / horizon,
+        ema_ramp=horizon,
         bn_momentum=0.1,
-        cls=0.25 * 80 / job.classes,
-        obj=(640 / job.imgsz) ** 2 * 0.5,
-        mosaic_off=0.2,
+        residual_init=0.2,
         data_priors=1,
+        cls=1.0,
+        hsv_s=Hyp.hsv_s * strength,
+        hsv_v=Hyp.hsv_v * strength,
+        scale=Hyp.scale * strength,
+        mosaic_off=0.2,
     )
 
 
@@ -62,7 +74,8 @@ def choose_hyp(options: TrainOptions, from_file: dict[str, Any], job: Job) -> tu
         hyp, reason = Hyp(), "the COCO recipe, " + ("for SGD" if optimizer else f"for {LARGE_DATASET:,} images or more")
     else:
         start = "from pretrained weights" if job.pretrained else "from scratch"
-        hyp, reason = small_job_recipe(job), f"adapted to {job.batches:,} batches and {job.classes} classes, {start}"
+        hyp = small_job_recipe(job, optimizer or "Muon")
+        reason = f"adapted to {job.steps:,} steps in {job.epochs} epochs, {start}"
     flags: dict[str, Any] = {"optimizer": options.optimizer, "label_smoothing": options.label_smoothing}
     hyp = replace(hyp, **from_file | {key: value for key, value in flags.items() if value is not None})
     changes = [
