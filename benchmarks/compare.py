@@ -243,9 +243,7 @@ def main() -> None:
     parser.add_argument("--full", action="store_true", help="time epochs at every pairing of size and classes")
     parser.add_argument("--repeats", type=int, default=3, help="runs of val.py and detect.py, for their median")
     parser.add_argument("--weights", type=Path, help="a checkpoint that the peer trained, for val")
-    parser.add_argument(
-        "--data", type=Path, help="a dataset's YAML: that of --weights, or the one for the dataset suite"
-    )
+    parser.add_argument("--data", type=Path, help="the YAML of those weights' dataset, or of the dataset suite's")
     parser.add_argument("--model", choices=MODELS, default=MODELS[1], help="for the dataset suite")
     parser.add_argument("--video", type=Path, help="a video, for detect")
     options = parser.parse_args()

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
+from ..utils.anchors import MIN_RECALL
 from ..utils.console import log
 from .errors import InputError, suggestion
 from .yaml_files import read_yaml
@@ -47,6 +48,7 @@ class Hyp:
     obj_pw: float = _between(1.0, 0)
     anchor_t: float = _between(4.0, 1.01)
     anchors: float = _between(0, 0, 64)
+    anchor_recall: float = _between(MIN_RECALL, 0, 1)
     fl_gamma: float = _between(0.0, 0)
     label_smoothing: float = _between(0.0, 0, 1)
 

@@ -21,7 +21,7 @@ def padded_size(size: tuple[int, int], stride: int, border: int = 0) -> tuple[in
 
 
 def resize(image: np.ndarray, size: tuple[int, int]) -> np.ndarray:
-    """Resize to (width, height). Halving first keeps a large photo from aliasing, at a fraction of INTER_AREA's cost."""
+    """Resize to (width, height). Halving first keeps a large photo from aliasing, far quicker than INTER_AREA."""
     while image.shape[1] > 2 * size[0] and image.shape[0] > 2 * size[1]:
         image = cv2.resize(image, (image.shape[1] // 2, image.shape[0] // 2), interpolation=cv2.INTER_LINEAR)
     return image if image.shape[1::-1] == tuple(size) else cv2.resize(image, size, interpolation=cv2.INTER_LINEAR)

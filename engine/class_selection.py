@@ -27,37 +27,32 @@ def select_classes(dataset: Dataset, wanted: Sequence[str]) -> Dataset:
     return dataset.relabel([dataset.names[index] for index in kept], new_index)
 
 
-def positions_by_name(names: Sequence[str], among: Sequence[str]) -> list[int]:
-    """Return where each name stands in `among`, or -1. Case, spaces and underscores count only to break a tie."""
+def class_positions(names: Sequence[str], among: Sequence[str]) -> list[int]:
+    """Return where each class stands in `among`, or -1: by name, or by order where that leaves no doubt."""
+    in_order = list(range(len(names)))
+    if len(names) == len(among) and (list(names) == list(among) or _is_unnamed(names) or _is_unnamed(among)):
+        return in_order
+    exact, loose = ({key(name): index for index, name in enumerate(among)} for key in (str, _plain))
+    positions = [exact.get(name, loose.get(_plain(name), -1)) for name in names]
+    in_place = len(names) == len(among) and all(found in (-1, index) for index, found in enumerate(positions))
+    # A few other spellings, such as Darknet's motorbike and aeroplane.
+    return in_order if in_place and positions.count(-1) <= len(names) // 10 else positions
 
-    def plain(name: str) -> str:
-        return name.casefold().replace("_", "").replace(" ", "")
 
-    if list(names) == list(among):
-        return list(range(len(names)))
-    exact, loose = ({key(name): index for index, name in enumerate(among)} for key in (str, plain))
-    return [exact.get(name, loose.get(plain(name), -1)) for name in names]
+def _plain(name: str) -> str:
+    return name.casefold().replace("_", "").replace(" ", "")
 
 
-def is_unnamed(names: Sequence[str]) -> bool:
-    """Say whether these are only placeholders for class indices."""
+def _is_unnamed(names: Sequence[str]) -> bool:
     return all(name.removeprefix("class") == str(index) for index, name in enumerate(names))
 
 
 def align_classes(dataset: Dataset, model_names: Sequence[str]) -> Dataset:
-    """Return the dataset with its classes numbered as the model's are, matched by name."""
-    positions = positions_by_name(dataset.names, model_names)
+    """Return the dataset with its classes numbered as the model's are."""
+    positions = class_positions(dataset.names, model_names)
+    if positions == list(range(len(model_names))):
+        return dataset
     unknown = [name for name, position in zip(dataset.names, positions, strict=True) if position < 0]
-    if len(dataset.names) == len(model_names):
-        in_place = all(position in (-1, index) for index, position in enumerate(positions))
-        unnamed = is_unnamed(model_names) or is_unnamed(dataset.names)
-        # A few other spellings, such as Darknet's motorbike and aeroplane, leave no doubt about the order.
-        if unnamed or len(model_names) == 1 or (in_place and len(unknown) <= len(positions) / 4):
-            if unknown and not unnamed:
-                log.info(
-                    f"The model names {len(unknown)} of the classes otherwise, such as {unknown[0]!r}: matched by order"
-                )
-            return dataset
     if len(unknown) == len(positions):
         raise InputError(
             f"the model's {len(model_names)} classes ({', '.join(model_names[:5])}, ...) and the dataset's "
@@ -65,7 +60,5 @@ def align_classes(dataset: Dataset, model_names: Sequence[str]) -> Dataset:
             "score the boxes alone with --single-cls"
         )
     if unknown:
-        log.warning(
-            f"{len(unknown)} of the dataset's classes are not the model's and are not scored: {', '.join(unknown[:10])}"
-        )
+        log.warning(f"the model lacks {len(unknown)} classes, which are not scored: {', '.join(unknown[:10])}")
     return dataset.relabel(model_names, positions)

@@ -11,18 +11,22 @@ from ...data.errors import InputError, blame
 from ...data.hyp import Hyp
 from ...models.blocks import Bottleneck
 from ...models.yolo import Model
-from ...utils.anchors import MIN_RECALL, anchor_recall, fit_anchors
+from ...utils.anchors import anchor_recall, fit_anchors
 from ...utils.console import log
-from ..class_selection import is_unnamed, positions_by_name
+from ..class_selection import class_positions
+from ..darknet_weights import is_cfg
 from ..options.train import TrainOptions
 from ..weights import build_model, read_weights
 
 
-def initial_model(options: TrainOptions, dataset: Dataset, hyp: Hyp) -> Model:
-    darknet_cfg = options.cfg if options.cfg.lower().endswith(".cfg") else None
-    source = read_weights(options.weights, darknet_cfg, partial_ok=True).model if options.weights else None
+def read_pretrained(options: TrainOptions) -> Model | None:
+    darknet_cfg = options.cfg if is_cfg(options.cfg) else None
+    return read_weights(options.weights, darknet_cfg, partial_ok=True).model if options.weights else None
+
+
+def initial_model(options: TrainOptions, source: Model | None, dataset: Dataset, hyp: Hyp) -> Model:
     torch.manual_seed(options.seed)
-    own_shape = source is None or (options.cfg and not darknet_cfg)
+    own_shape = source is None or (options.cfg and not is_cfg(options.cfg))
     if source is None or own_shape:
         model = build_model(options.cfg or "yolov3.yaml", len(dataset.names), hyp.anchors or None)
     else:
@@ -39,7 +43,7 @@ def initial_model(options: TrainOptions, dataset: Dataset, hyp: Hyp) -> Model:
     sizes = dataset.labels[first, 3:5] * scaled[dataset.image_of_row()[first]]
     if not options.noautoanchor:
         placeholders = bool(hyp.anchors) or (own_shape and not isinstance(model.yaml["anchors"], list))
-        _fit_anchors(model, sizes, hyp.anchor_t, always=bool(placeholders))
+        _fit_anchors(model, sizes, hyp, always=bool(placeholders))
     if hyp.data_priors:
         _set_priors(model, sizes, dataset, options.imgsz, hyp.anchor_t)
     for block in model.modules():
@@ -54,14 +58,14 @@ def _in_pixels(model: Model) -> np.ndarray:
     return (model.head.anchors * model.stride.view(-1, 1, 1)).numpy()
 
 
-def _fit_anchors(model: Model, sizes: np.ndarray, max_ratio: float, always: bool) -> None:
-    head = model.head
+def _fit_anchors(model: Model, sizes: np.ndarray, hyp: Hyp, always: bool) -> None:
+    head, max_ratio = model.head, hyp.anchor_t
     recall = anchor_recall(sizes, _in_pixels(model).reshape(-1, 2), max_ratio)
-    if recall >= MIN_RECALL and not always:
+    if recall >= hyp.anchor_recall and not always:
         return
     fitted = fit_anchors(sizes, head.nl * head.na)
     fitted_recall = anchor_recall(sizes, fitted, max_ratio)
-    if fitted_recall < recall and not (always and fitted_recall >= MIN_RECALL):
+    if fitted_recall < recall and not (always and fitted_recall >= hyp.anchor_recall):
         log.info(f"Anchors kept: they match {recall:.1%} of the objects, and refitted ones no more")
         return
     by_scale = torch.from_numpy(fitted).view_as(head.anchors)[model.stride.argsort().argsort()]
@@ -92,9 +96,7 @@ def carry_over(source: Model, model: Model, file: str) -> None:
         raise InputError(f"none of the layers in {file} fits --cfg's model. Drop --cfg to use the file's own")
     model.model[:-1].load_state_dict(fitting, strict=False)
 
-    positions = positions_by_name(model.names, source.names)
-    if source.nc == model.nc and (is_unnamed(source.names) or is_unnamed(model.names)):
-        positions = list(range(model.nc))
+    positions = class_positions(model.names, source.names)
     if source.nc == 1:  # its class row was never trained
         positions = [-1] * model.nc
     shared = [(5 + new, 5 + old) for new, old in enumerate(positions) if old >= 0]

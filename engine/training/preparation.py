@@ -19,12 +19,12 @@ from ...models.yolo import Model
 from ...utils.console import log
 from ...utils.loss import ComputeLoss
 from ..checkpoint import from_checkpoint
-from ..class_selection import as_one_class, select_classes
+from ..class_selection import as_one_class, class_positions, select_classes
 from ..devices import describe, select_dtype
 from ..options.train import DEMO_DEFAULTS, TrainOptions
-from .initial_model import freeze, initial_model
+from .initial_model import freeze, initial_model, read_pretrained
 from .memory import cache_images, fit_batch_size
-from .recipe import Job, choose_hyp, class_weights, loss_hyp
+from .recipe import Job, Start, choose_hyp, class_weights, loss_hyp
 from .world import World
 
 FEW_IMAGES = 5000
@@ -122,11 +122,14 @@ def _read_data(options: TrainOptions, world: World) -> tuple[Dataset, Dataset]:
 def _start_afresh(
     options: TrainOptions, from_file: dict[str, Any], train: Dataset, world: World, dtype: torch.dtype
 ) -> tuple[Hyp, Model]:
-    job = Job(len(train), options.epochs, options.batch_size, bool(options.weights))
+    source = read_pretrained(options)
+    known = 0 if source is None else sum(position >= 0 for position in class_positions(train.names, source.names))
+    start = Start.SCRATCH if source is None else Start.KNOWN if known > len(train.names) / 2 else Start.PRETRAINED
+    job = Job(len(train), options.epochs, options.batch_size, start)
 
     # The model depends on no part of the recipe that depends on the batch size.
     hyp, _ = choose_hyp(options, from_file, job)
-    model = initial_model(options, train, hyp)
+    model = initial_model(options, source, train, hyp)
     stride = int(model.stride.max())
     side = padded_size((max(options.imgsz, 2 * stride),) * 2, stride)[0]
     if side != options.imgsz:

@@ -1,6 +1,7 @@
 """The hyperparameters of a run: one rule from the size of the job, then the user's file, then their flags."""
 
 from dataclasses import asdict, dataclass, replace
+from enum import Enum
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,16 @@ LARGE_DATASET = 50_000  # images
 IMAGES_A_STEP = 16
 
 
+class Start(Enum):
+    SCRATCH = "from scratch"
+    PRETRAINED = "from weights for other classes"
+    KNOWN = "from weights that know most of the classes"
+
+
+# The body's learning rate at up to 200 steps, and the head's as a multiple. The more is known, the more is at stake.
+LEARNING_RATES = {Start.SCRATCH: (0.008, 2), Start.PRETRAINED: (0.004, 4), Start.KNOWN: (0.00025, 1)}
+
+
 @dataclass(frozen=True)
 class Job:
     """What can be counted before training starts."""
@@ -24,7 +35,7 @@ class Job:
     images: int
     epochs: int
     batch_size: int
-    pretrained: bool
+    start: Start
 
     @property
     def steps(self) -> int:
@@ -34,9 +45,8 @@ class Job:
 
 def small_job_recipe(job: Job, optimizer: str) -> Hyp:
     """The COCO recipe expects hundreds of thousands of steps. This one makes the most of hundreds."""
-    lr = 0.008 * min((200 / job.steps) ** 0.25, 1)
-    if job.pretrained:
-        lr /= 4
+    lr, head_lr = LEARNING_RATES[job.start]
+    lr *= min((200 / job.steps) ** 0.25, 1)
     if optimizer != "Muon":
         lr /= 4
     horizon = max(job.steps / 30, 1)
@@ -45,7 +55,7 @@ def small_job_recipe(job: Job, optimizer: str) -> Hyp:
         optimizer=optimizer,
         lr0=lr,
         lr_hold=0.5,
-        head_lr=8 if job.pretrained else 2,
+        head_lr=head_lr,
         momentum=0.9,
         weight_decay=Hyp.weight_decay if optimizer == "Adam" else 0.05,  # plain Adam adds its decay to the gradient
         nominal_batch=IMAGES_A_STEP,
@@ -58,6 +68,8 @@ def small_job_recipe(job: Job, optimizer: str) -> Hyp:
         residual_init=0.2,
         data_priors=1,
         cls=1.0,
+        obj=0.4,
+        anchor_recall=0.8 if job.start is Start.KNOWN else Hyp.anchor_recall,  # new anchors undo a trained head
         hsv_s=Hyp.hsv_s * strength,
         hsv_v=Hyp.hsv_v * strength,
         scale=Hyp.scale * strength,
@@ -73,9 +85,8 @@ def choose_hyp(options: TrainOptions, from_file: dict[str, Any], job: Job) -> tu
     elif optimizer == "SGD" or (job.images >= LARGE_DATASET and not optimizer):
         hyp, reason = Hyp(), "the COCO recipe, " + ("for SGD" if optimizer else f"for {LARGE_DATASET:,} images or more")
     else:
-        start = "from pretrained weights" if job.pretrained else "from scratch"
         hyp = small_job_recipe(job, optimizer or "Muon")
-        reason = f"adapted to {job.steps:,} steps in {job.epochs} epochs, {start}"
+        reason = f"adapted to {job.steps:,} steps in {job.epochs} epochs, {job.start.value}"
     flags: dict[str, Any] = {"optimizer": options.optimizer, "label_smoothing": options.label_smoothing}
     hyp = replace(hyp, **from_file | {key: value for key, value in flags.items() if value is not None})
     changes = [

@@ -19,7 +19,7 @@ from yolov3.data.hyp import Hyp, read_hyp
 from yolov3.engine.options.train import TrainOptions
 from yolov3.engine.runs import create_run_folder
 from yolov3.engine.training.initial_model import carry_over
-from yolov3.engine.training.recipe import Job, choose_hyp
+from yolov3.engine.training.recipe import Job, Start, choose_hyp
 from yolov3.utils.boxes import xywh_to_xyxy
 
 
@@ -196,7 +196,7 @@ def test_tensorboard_gets_the_rows(quick):
 
 def test_which_recipe_applies():
     def chosen(images=500, from_file=None, **flags):
-        return choose_hyp(TrainOptions(**flags), from_file or {}, Job(images, 100, 16, False))[0]
+        return choose_hyp(TrainOptions(**flags), from_file or {}, Job(images, 100, 16, Start.SCRATCH))[0]
 
     assert chosen(118_287) == chosen(optimizer="SGD") == chosen(from_file=read_hyp("hyp.scratch-low.yaml")) == Hyp()
     assert chosen(from_file={"lr0": 0.003}, optimizer="Adam") == Hyp("Adam", lr0=0.003)
