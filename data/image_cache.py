@@ -4,6 +4,7 @@ import hashlib
 import os
 import shutil
 import tempfile
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,8 @@ from .dataset import Dataset
 from .errors import InputError
 from .images import read_image
 from .letterbox import resize, scaled_size
+
+ABANDONED_SECONDS = 3600  # a half-filled disk cache this old was left by a killed run
 
 
 class Images:
@@ -66,8 +69,9 @@ class Images:
             return None
         if where == "disk":
             whole = self.disk_file()
-            for outdated in folder.glob(f"{whole.name.partition('-')[0]}-*.rgb"):
-                outdated.unlink(missing_ok=True)
+            for other in folder.glob(f"{whole.name.partition('-')[0]}-*"):
+                if not other.name.startswith(whole.stem) or other.stat().st_mtime < time.time() - ABANDONED_SECONDS:
+                    other.unlink(missing_ok=True)
             file = whole.with_suffix(f".{os.getpid()}.partial")
             file.touch()
         elif hasattr(os, "memfd_create"):  # memory with a path, free of /dev/shm's limit, and gone after a kill

@@ -70,7 +70,7 @@ class Sampler:
                 BatchPlan(
                     [(self.seed, epoch, position) for position in positions[number].tolist()],
                     sources,
-                    self._canvas(batches[number], round(self.imgsz * zooms[number])),
+                    self._canvas(batches[number], max(round(self.imgsz * zooms[number]), 2 * self.stride)),
                     epoch < self.mosaic_epochs and not self.rect,
                 )
                 for number, sources in zip(numbers, np.stack([own, *partners], -1), strict=True)

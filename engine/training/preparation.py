@@ -76,11 +76,8 @@ def prepare(options: TrainOptions, typed: dict[str, Any], world: World, saved: d
 
     objects = train.kinds == Kind.OBJECT
     labels, boxes = int(objects.sum()), int((objects & train.opens_object()).sum())
-    log.info(
-        f"Data: {len(train):,} training images with {boxes:,} objects"
-        + (f" and {labels:,} labels (multi-label)" if labels > boxes else "")
-        + f", {len(val):,} validation images, {len(train.names)} classes"
-    )
+    if labels > boxes:
+        log.info(f"Multi-label data: {labels:,} labels on {boxes:,} objects")
     parameters = sum(parameter.numel() for parameter in model.parameters())
     ranks = f", {world.size} ranks" if world.size > 1 else ""
     log.info(f"Model: {parameters:,} parameters at {options.imgsz} pixels, on {describe(world.device, dtype)}{ranks}")

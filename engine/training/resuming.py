@@ -50,7 +50,8 @@ def find_last_checkpoint(options: TrainOptions) -> Path:
 
 def run_folder_of(checkpoint: Path) -> Path | None:
     """Return the run folder that a checkpoint lies in now, unless it was taken out of its own."""
-    return checkpoint.absolute().parent.parent if checkpoint.absolute().parent.name == "weights" else None
+    weights = checkpoint.absolute().parent
+    return weights.parent if weights.name == "weights" and (weights.parent / "opt.yaml").exists() else None
 
 
 def read_resumable(path: Path) -> dict[str, Any]:

@@ -224,6 +224,8 @@ class Trainer:
         torch.set_rng_state(training["random"])
         position = self.position = Position(**training["position"])
         position.batch = min(position.batch, len(self.sampler))  # the dataset may have shrunk
+        if not self.world.from_leader((self.folder / "weights" / "best.pt").exists):  # last.pt has travelled alone
+            position.best_fitness = -1.0
         if position.finished and self.options.epochs > training["options"]["epochs"]:
             position.finished, position.patience_from = False, position.epoch
         if position.finished:
@@ -233,7 +235,10 @@ class Trainer:
 
     def _report_best(self, seconds: float) -> None:
         path = self.folder / "weights" / "best.pt"
-        if self.best is None:  # the best epoch came before a resume
+        if self.position.best_fitness < 0:
+            self.best = self.validate(self.step.average.model)
+            self._save("best.pt", self.best.metrics)
+        elif self.best is None:  # the best epoch came before a resume
             checkpoint = self.world.from_leader(lambda: read_checkpoint(path))
             self.best = self.validate(from_checkpoint(checkpoint, path).model.to(self.world.device))
         if self.reporter:

@@ -95,6 +95,14 @@ def test_a_moved_finished_run_extends_and_refuses_conflicts(quick):
     assert after.startswith(before) and [line[0] for line in after.splitlines()[1:]] == list("0123")
 
 
+def test_a_last_pt_taken_out_of_its_run_continues_in_a_new_folder(quick):
+    first = train.run(**quick)
+    Path("weights").mkdir()
+    shutil.copy(first.last, "weights")
+    second = train.run(resume="weights/last.pt", device="cpu")
+    assert second.folder == Path("runs/train/exp2") and second.metrics == checkpoint(first.folder)["run"]["metrics"]
+
+
 def test_one_nan_batch_is_skipped(quick, monkeypatch, capsys):
     at_batch(monkeypatch, 3, lambda batch: Batch(batch.images * math.nan, batch.targets))
     result = train.run(**quick)
