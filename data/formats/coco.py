@@ -34,7 +34,11 @@ def read_coco(file: str) -> Annotations:
             index = _look_up(label, "image_id", image_index, "images")
             kind = Kind.CROWD if is_set(label.get("iscrowd"), "iscrowd") else Kind.OBJECT
             name = _look_up(label, "category_id", names, "categories")
-            collector.add(index, place, name, _box(label), kind, number(label.get("area") or 0, "area"))
+            box = _box(label)
+            if degrees := _rotation(label):
+                box = _enclosing(box, degrees)
+                collector.repairs["rotated boxes read as upright ones"] += 1
+            collector.add(index, place, name, box, kind, number(label.get("area") or 0, "area"))
         except ValueError as error:
             collector.problems.append((index, f"{file}: annotation {place}: {error}"))
     annotations = collector.finish()
@@ -112,6 +116,20 @@ def _look_up(label: dict[str, Any], key: str, known: dict[Any, Any], where: str)
     if wanted not in known:
         raise ValueError(f"{key} {shown(wanted)} is not among the {where}")
     return known[wanted]
+
+
+def _rotation(label: dict[str, Any]) -> float:
+    """CVAT writes a rotated box as it was before turning about its centre, with the degrees among its attributes."""
+    attributes = label.get("attributes")
+    degrees = attributes.get("rotation") if isinstance(attributes, dict) else None
+    return degrees % 180 if isinstance(degrees, float) and label.get("bbox") else 0
+
+
+def _enclosing(box: list[float], degrees: float) -> list[float]:
+    x, y, width, height = box
+    cos, sin = abs(math.cos(math.radians(degrees))), abs(math.sin(math.radians(degrees)))
+    across, down = width * cos + height * sin, width * sin + height * cos
+    return [x + (width - across) / 2, y + (height - down) / 2, across, down]
 
 
 def _box(label: dict[str, Any]) -> list[float]:

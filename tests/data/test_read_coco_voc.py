@@ -71,6 +71,14 @@ def test_coco_faults(tmp_path, change, mention):
     assert "_annotations.coco.json" in message and mention in message
 
 
+def test_a_box_rotated_in_cvat_is_read_as_the_upright_one_around_it(tmp_path):
+    def rotate(document):
+        document["annotations"][0]["attributes"] = {"rotation": 0.0}
+        document["annotations"][1] |= {"bbox": [55, 8, 10, 4], "attributes": {"rotation": 270.0}}
+
+    assert contents(coco_folder(tmp_path, rotate)) == {"a.jpg": [OBJECTS[0], ((0.75, 0.25, 0.05, 0.25), [1])]}
+
+
 def test_broken_json_names_its_line(tmp_path):
     write(coco_folder(tmp_path) / "_annotations.coco.json", '{\n"images": [],\n"categories" []}')
     assert "_annotations.coco.json:3:" in refusal(tmp_path)
