@@ -57,15 +57,20 @@ def read_names_file(path: str) -> list[str]:
         raise InputError(f"{path}: {error}") from error
 
 
-def names_left_by_a_tool(folders: Sequence[str], finder: Finder) -> list[str] | None:
-    """Return the names in a `classes.txt` or `.names` file in one of these folders or their label folders."""
+def names_files(folders: Sequence[str], finder: Finder) -> list[str]:
+    """Return each `classes.txt` or `.names` file in these folders or their label folders."""
     places = [p for folder in folders for p in (folder, *finder.subfolders(folder, LABEL_FOLDERS + IMAGE_FOLDERS))]
-    found = {
-        join(place, name): read_names_file(join(place, name))
+    return [
+        join(place, name)
         for place in dict.fromkeys(places)
         for name in finder.listing(place).files
         if name.lower() in _NAMES_FILES or name.lower().endswith(".names")
-    }
+    ]
+
+
+def names_left_by_a_tool(folders: Sequence[str], finder: Finder) -> list[str] | None:
+    """Return the names in the `names_files` of these folders, which must agree."""
+    found = {path: read_names_file(path) for path in names_files(folders, finder)}
     if not found:
         return None
     fullest = max(found, key=lambda path: len(found[path]))

@@ -11,11 +11,9 @@ from .class_names import checked_names, numbered_names, read_names_file, whole_n
 from .errors import InputError, blame
 from .formats.annotations import shown
 from .formats.darknet import read_darknet_data
-from .paths import in_any_case, is_absolute, join, tails, tidy
+from .paths import KEY_ALIASES, SPLITS, in_any_case, is_absolute, join, tails, tidy
 from .yaml_files import read_yaml
 
-SPLITS = ("train", "val", "test")
-KEY_ALIASES = {"valid": "val", "validation": "val", "training": "train", "testing": "test"}
 _KEYS = (*SPLITS, "path", "names", "nc", "parents", "download", "category_ids", "kpt_shape")
 
 
@@ -115,7 +113,9 @@ def _choose_root(description: Description, typed: Any) -> None:
 def _read_classes(description: Description, settings: dict[str, Any]) -> None:
     names = settings.get("names")
     if isinstance(names, str):
-        file = description.locate(names) or join(str(description.source.parent), tidy(names))
+        # Darknet's cfg/coco.data names data/coco.names, and comes without the images that would show the root.
+        nearby = (join(str(folder), tidy(names)) for folder in description.source.parents[:2])
+        file = description.locate(names) or next(filter(os.path.isfile, nearby), "")
         if not os.path.isfile(file):
             raise ValueError(f"names is {shown(names)}, which is neither a file nor a list such as [cat, dog]")
         description.names = read_names_file(file)

@@ -5,15 +5,16 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
-from .description import SPLITS, Description, describe_file
+from .description import Description, describe_file
 from .errors import InputError
 from .pairing import IMAGE_FOLDERS, LABEL_FOLDERS
-from .paths import Finder, split_named, stem, suffix
+from .paths import SPLITS, Finder, split_named, stem, suffix
 from .yaml_files import read_yaml
 
 YAML_SUFFIXES = (".yaml", ".yml")
 _NOT_BOXES = ("captions", "person_keypoints", "image_info", "stuff", "panoptic")
 _PLAIN_SPLIT_FOLDER = re.compile(r"(obj_|images?_)?[a-z]+[-_ \d]*(data|images?|set)?", re.IGNORECASE)
+_DATASET_FILE = re.compile(r"(?!readme|licen[cs]e).*\.(txt|xml|json|ya?ml|data|names|labels)", re.IGNORECASE)
 _MAX_WRAPPING_FOLDERS = 4
 
 
@@ -50,10 +51,12 @@ def _starts_like_coco(file: str) -> bool:
 
 
 def _unwrapped(folder: str, finder: Finder) -> str:
-    """Step into the lone folder that unzipping an export often leaves."""
+    """Step into the lone folder that unzipping an export often leaves, beside the archive or a README."""
     for _ in range(_MAX_WRAPPING_FOLDERS):
         listing = finder.listing(folder)
-        if listing.files or len(listing.folders) != 1 or split_named(listing.folders[0]):
+        if listing.images or any(map(_DATASET_FILE.fullmatch, listing.files)):
+            break
+        if len(listing.folders) != 1 or split_named(listing.folders[0]):
             break
         folder = os.path.join(folder, listing.folders[0])
     return folder

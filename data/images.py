@@ -17,6 +17,7 @@ from .errors import InputError
 from .limits import MAX_IMAGE_PIXELS
 
 IMAGE_SUFFIXES = frozenset(".avif .bmp .gif .jfif .jp2 .jpeg .jpg .mpo .pgm .png .ppm .tif .tiff .webp".split())
+HEIC_SUFFIXES = frozenset({".heic", ".heif"})  # an iPhone's photos: not read, but never left out in silence
 
 _JPEG_END = b"\xff\xd9"
 _END_MARKERS = {"JPEG": _JPEG_END, "MPO": _JPEG_END, "PNG": b"IEND\xaeB`\x82"}

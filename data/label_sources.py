@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from ..utils.console import log
 from .description import Description
 from .discovery import coco_candidates
 from .errors import InputError
@@ -13,7 +14,7 @@ from .formats.annotations import Annotations, Format, shown
 from .formats.coco import read_coco
 from .formats.voc import read_voc
 from .formats.yolo import read_yolo
-from .images import IMAGE_SUFFIXES
+from .images import HEIC_SUFFIXES, IMAGE_SUFFIXES
 from .limits import MAX_LIST_BYTES
 from .pairing import IMAGE_FOLDERS, LABEL_FOLDERS, pair_labels
 from .paths import Finder, split_named, suffix
@@ -72,8 +73,10 @@ class SplitReader:
 
     def _read_entry(self, entry: str) -> None:
         if os.path.isdir(entry):
-            folders = ((os.path.join(f, ""), self.finder.listing(f).images) for f in self.finder.walk(entry))
-            self._read_images(entry, [prefix + name for prefix, names in folders for name in names])
+            folders = {os.path.join(folder, ""): self.finder.listing(folder) for folder in self.finder.walk(entry)}
+            files = (name for listing in folders.values() for name in listing.files)
+            self.findings.repairs["HEIC photos passed over"] += sum(suffix(name) in HEIC_SUFFIXES for name in files)
+            self._read_images(entry, [prefix + name for prefix, listing in folders.items() for name in listing.images])
         elif suffix(entry) == ".json":
             self._read_json(entry, [])
         elif suffix(entry) in IMAGE_SUFFIXES:
@@ -105,6 +108,9 @@ class SplitReader:
         pairs = pair_labels(images, (".txt", ".xml") if names else (".xml", ".txt"), self.finder)
         if not any(pairs.files) and os.path.isdir(entry) and (json_file := self._json_for(entry)):
             return self._read_json(json_file, [entry])
+        unlabelled = {image.rpartition(os.sep)[0] for image, file in zip(images, pairs.files, strict=True) if not file}
+        for file in (file for folder in sorted(unlabelled) for file in coco_candidates(folder, self.finder)):
+            log.warning(f"{file}: is not read, and images beside it have no labels. To use it, name it in a YAML")
         self.findings.orphans += pairs.orphans
         self.findings.repairs.update(
             {

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from itertools import product
+from urllib.parse import unquote
 
 from .paths import Finder, folded, stem, suffix
 
@@ -36,7 +37,9 @@ def label_folders(folder: str, finder: Finder) -> tuple[list[str], list[str]]:
     own += [folder, *finder.subfolders(folder, LABEL_FOLDERS), *(os.path.join(path, name) for path in siblings)]
     if os.path.basename(parent).lower() in IMAGE_FOLDERS:
         siblings += finder.subfolders(os.path.dirname(parent), LABEL_FOLDERS)
-    own = list(dict.fromkeys(own))
+    if "images" in name.lower():  # train_images has train_labels
+        own += finder.subfolders(parent, [name.lower().replace("images", word) for word in LABEL_FOLDERS])
+    own = list(dict.fromkeys(map(finder.spelt, own)))
     return own, [path for path in siblings if path not in own]
 
 
@@ -73,7 +76,8 @@ class _LabelFiles:
 
     @cached_property
     def by_loose_stem(self) -> dict[str, str]:
-        return {folded(key).removesuffix(self.wanted): name for key, name in self.by_stem.items()}
+        # Label Studio names a label file after its image's URL, with %20 for a space.
+        return {folded(unquote(key)).removesuffix(self.wanted): name for key, name in self.by_stem.items()}
 
     def match(self, images: list[str]) -> dict[str, str]:
         """Match `a.jpg` with `a.txt`, or failing that with `A.txt`, `a.jpg.txt` or `a.txt.txt`."""

@@ -6,15 +6,20 @@ Paths are plain strings here: `pathlib` would take seconds for a hundred thousan
 import os
 import re
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cache
 
 from .errors import InputError
 from .images import IMAGE_SUFFIXES
 
+SPLITS = ("train", "val", "test")
+KEY_ALIASES = {"valid": "val", "validation": "val", "training": "train", "testing": "test"}
 _SPLIT_WORD = re.compile(r"(?<![a-z])(?:(train)(?:ing)?|(val)(?:id(?:ation)?)?|(test)(?:ing)?)(?:set)?(?![a-z])")
 _LONGEST_PATH = 1024
 _CLUTTER = frozenset({"__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information", "__pycache__"})
+_RUN_KINDS = ("train", "val", "detect", "check")
 # Inside YAML's double quotes, the \t of "images\train" has become a tab.
 _SEPARATORS = str.maketrans(
     {"\\": "/"} | {c: f"/{letter}" for c, letter in zip("\a\b\t\n\v\f\r\x1b\0", "abtnvfre0", strict=True)}
@@ -58,16 +63,22 @@ def folded(name: str) -> str:
     return unicodedata.normalize("NFC", name).casefold()
 
 
-def in_any_case(path: str) -> str | None:
+def _spellings(folder: str) -> dict[str, list[str]]:
+    """Return a folder's entries by their folded names."""
+    spellings: dict[str, list[str]] = {}
+    with suppress(OSError):
+        for name in os.listdir(folder):
+            spellings.setdefault(folded(name), []).append(name)
+    return spellings
+
+
+def in_any_case(path: str, spellings: Callable[[str], dict[str, list[str]]] = _spellings) -> str | None:
     """Return an absolute path as the disk spells it, if it exists. Windows and macOS forgive wrong capitals."""
     if os.path.exists(path):
         return path
     above, name = os.path.split(path)
-    folder = in_any_case(above) if name and len(path) < _LONGEST_PATH else None
-    try:
-        twins = [twin for twin in os.listdir(folder) if folded(twin) == folded(name)] if folder else []
-    except OSError:
-        return None
+    folder = in_any_case(above, spellings) if name and len(path) < _LONGEST_PATH else None
+    twins = spellings(folder).get(folded(name), []) if folder else []
     found = os.path.join(folder, twins[0]) if folder and len(twins) == 1 else None
     return found if found and os.path.exists(found) else None
 
@@ -82,7 +93,7 @@ def stem(name: str) -> str:
 
 @dataclass
 class Listing:
-    """A folder's sorted contents, without hidden files and what operating systems leave behind."""
+    """A folder's sorted contents, without hidden files, our own runs and what operating systems leave behind."""
 
     files: list[str] = field(default_factory=list)
     folders: list[str] = field(default_factory=list)
@@ -96,6 +107,11 @@ class Finder:
         self._listings: dict[str, Listing] = {}
         self._subfolders: dict[tuple[str, ...], list[str]] = {}
         self._image_tables: dict[str, dict[str, str]] = {}
+        self._spellings = cache(_spellings)
+
+    def spelt(self, folder: str) -> str:
+        """Return a folder as the disk spells it; as it is, if it is absent."""
+        return in_any_case(folder, self._spellings) or folder
 
     def listing(self, folder: str) -> Listing:
         """Return a folder's contents; nothing if it is absent."""
@@ -154,7 +170,7 @@ class Finder:
         """Yield the folders of images that a typed one may mean. It is shortened only while it is found nowhere."""
         for tail in [typed_folder, *tails(typed_folder)]:
             is_found = False
-            for folder in filter(self._image_table, (join(base, tail) for base in bases)):
+            for folder in filter(self._image_table, (self.spelt(join(base, tail)) for base in bases)):
                 is_found = True
                 yield folder
             if is_found:
@@ -172,12 +188,17 @@ class Finder:
         return self._image_tables[folder]
 
 
+def _holds_runs(entry: os.DirEntry[str]) -> bool:
+    """A command started in a dataset's folder leaves its plots and predicted labels there."""
+    return entry.name == "runs" and any(os.path.isdir(os.path.join(entry.path, kind)) for kind in _RUN_KINDS)
+
+
 def _list(folder: str) -> Listing:
     listing = Listing()
     try:
         with os.scandir(folder) as entries:
             for entry in entries:
-                if entry.name[0] != "." and entry.name not in _CLUTTER:
+                if entry.name[0] != "." and entry.name not in _CLUTTER and not _holds_runs(entry):
                     (listing.folders if entry.is_dir() else listing.files).append(entry.name)
     except PermissionError as error:
         raise InputError(f"{folder}: {error.strerror}") from error

@@ -7,12 +7,12 @@ from pathlib import Path
 from ..utils.console import log
 from .bundled import is_bundled, provide
 from .dataset import Dataset
-from .description import KEY_ALIASES, SPLITS, Description, describe_file
+from .description import Description, describe_file
 from .discovery import YAML_SUFFIXES, describe_folder
 from .errors import InputError, blame, suggestion
 from .fetching import fetch_if_absent
 from .holdout import hold_out
-from .paths import Finder, tidy
+from .paths import KEY_ALIASES, SPLITS, Finder, tidy
 from .scanning import Scan, Scanner
 
 BUNDLED_FOLDER = Path(__file__).resolve().parent

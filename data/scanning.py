@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..utils.console import log
-from .class_names import lineages, names_in_labels, names_left_by_a_tool, numbered_names
+from .class_names import lineages, names_files, names_in_labels, names_left_by_a_tool, numbered_names, read_names_file
 from .dataset import Dataset, Kind
 from .description import Description
 from .errors import InputError, blame
@@ -50,6 +50,7 @@ class Scanner:
             reader = self._reader(split)
         except InputError as error:
             return Scan(split, None, Findings([str(error)]))
+        self._warn_of_other_orders(reader.parts)
         own = reader.findings
         findings = Findings(list(own.problems), own.repairs.copy(), own.orphans)
         checked = [PartChecker(part, self.names, findings) for part in reader.parts]
@@ -70,10 +71,13 @@ class Scanner:
 
     def _names_from_labels(self) -> list[str]:
         """Gather the names from every split that can be read, so that all of them number the classes alike."""
-        everything = []
+        parts = []
         for split in self.description.splits:
             with suppress(InputError):  # reported if that split is asked for
-                everything += [part.annotations for part in self._reader(split).parts]
+                parts += self._reader(split).parts
+        if names := names_left_by_a_tool(_text_label_folders(parts), self.finder):
+            return names
+        everything = [part.annotations for part in parts]
         if any(a.category_ids or any(isinstance(word, str) for word in a.words) for a in everything):
             return names_in_labels(everything)
         if self.description.class_count:
@@ -83,6 +87,18 @@ class Scanner:
         if everything:
             log.warning(f"{self.description.source}: has no classes.txt, so the classes are called by their numbers")
         return names_in_labels(everything)
+
+    def _warn_of_other_orders(self, parts: Sequence[Part]) -> None:
+        """labelImg numbers the classes as it meets them, and says how in a classes.txt beside the labels."""
+        position = {name: index for index, name in enumerate(self.names)}
+        for file in names_files(_text_label_folders(parts), self.finder):
+            with suppress(InputError):  # the names do not come from this file
+                for index, name in enumerate(read_names_file(file)):
+                    if position.get(name, index) != index:
+                        log.warning(
+                            f"{file}: has {name!r} as class {index}, but the dataset has it as {position[name]}"
+                        )
+                        break
 
     def _dataset(self, checked: Sequence[PartChecker], findings: Findings) -> Dataset:
         offsets = np.cumsum([0, *(len(checker.good) for checker in checked)])
@@ -147,6 +163,11 @@ def _sorted_unique(values: np.ndarray) -> np.ndarray:
     """Like `np.unique`, which hashes and is many times slower on values that are nearly in order."""
     values = np.sort(values, kind="stable")
     return values[np.diff(values, prepend=-1) != 0]
+
+
+def _text_label_folders(parts: Sequence[Part]) -> list[str]:
+    files = (file for part in parts if part.format == "yolo" for file in part.files if file)
+    return sorted({file.rpartition(os.sep)[0] for file in files})
 
 
 def _image_ids(parts: Sequence[Part]) -> np.ndarray | None:

@@ -4,10 +4,11 @@ from pathlib import Path
 
 from ..errors import InputError
 from ..limits import MAX_YAML_BYTES
+from ..paths import KEY_ALIASES, SPLITS
 from ..text_files import read_text
 from .annotations import shown
 
-_YAML_KEYS = {"classes": "nc", "train": "train", "valid": "val", "val": "val", "test": "test", "names": "names"}
+_YAML_KEYS = {"classes": "nc", "names": "names"} | {split: split for split in SPLITS} | KEY_ALIASES
 
 
 def read_darknet_data(path: Path) -> dict[str, str]:

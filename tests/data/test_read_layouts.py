@@ -1,3 +1,4 @@
+import logging
 import re
 import subprocess
 import sys
@@ -21,7 +22,7 @@ from dataset_builders import (
 )
 
 from yolov3 import InputError, read_dataset
-from yolov3.data.reading import locate_dataset, read_scoring_split, read_training_splits
+from yolov3.data.reading import describe_dataset, locate_dataset, read_scoring_split, read_training_splits
 
 NAMES_LINE = YAML.splitlines()[-1]
 
@@ -65,11 +66,48 @@ def lay_out(root, files):
         "a.jpg a.txt.txt classes.txt .ipynb_checkpoints/a-checkpoint.jpg",
         "a.jpg a.txt b.jpg b.txt classes.txt train.txt=a.jpg|./a.jpg val.txt=b.jpg",
         "a.jpg a.xml a.txt",
+        "set/images/train/a.jpg set/labels/train/a.txt set/images/val/v.jpg set/classes.txt set.zip README.txt",
+        "a.jpg a.txt classes.txt runs/check/exp/train_sheet.jpg runs/detect/exp/a.jpg runs/detect/exp/labels/a.txt",
+        "Images/Train/a.jpg Labels/train/a.txt classes.txt",
+        "images/day/a.jpg labels/day/a.txt classes.txt train.txt=Images/Day/a.jpg",
+        "train_images/a.jpg train_labels/a.txt val_images/v.jpg classes.txt",
+        "data/obj/a.jpg data/obj/a.txt data/obj/classes.txt train.txt=data/obj/a.jpg",
     ],
 )
 def test_a_folder_is_read_as_its_tool_left_it(tmp_path, files):
     assert contents(lay_out(tmp_path, files)) == {"a.jpg": OBJECTS}
     assert read_dataset(tmp_path).names == ["ant", "bee"]
+
+
+def test_cvat_names_its_subsets_in_the_data_file(tmp_path):
+    lay_out(tmp_path, "x/a.jpg x/a.txt x/v.jpg x/v.txt obj.names Train.txt=data/x/a.jpg Validation.txt=data/x/v.jpg")
+    data = write(tmp_path / "obj.data", "Train = data/Train.txt\nValidation = data/Validation.txt")
+    assert contents(data, "val") == {"v.jpg": OBJECTS}
+
+
+def test_darknets_own_data_file_names_its_classes_without_any_images(tmp_path):
+    lay_out(tmp_path, "data/obj.names cfg/obj.data=train=/home/someone/train.txt|names=data/obj.names")
+    assert describe_dataset(tmp_path / "cfg/obj.data").names == ["ant", "bee"]
+
+
+def test_a_label_file_named_after_a_url(tmp_path):
+    picture(lay_out(tmp_path, "labels/my%20ant.txt classes.txt") / "images/my ant.jpg")
+    assert contents(tmp_path) == {"my ant.jpg": OBJECTS}
+
+
+@pytest.mark.parametrize(
+    ("files", "mention"),
+    [
+        ("classes.txt x/a.jpg x/a.txt y/b.jpg y/b.txt y/classes.txt=bee|ant", "has 'bee' as class 0"),
+        ("classes.txt x/a.jpg x/_annotations.coco.json y/b.jpg y/b.txt", "coco.json: is not read"),
+        ("classes.txt a.jpg a.txt b.HEIC", "HEIC photos passed over: 1"),
+    ],
+)
+def test_what_is_passed_over_is_mentioned(tmp_path, files, mention, caplog, monkeypatch):
+    monkeypatch.setattr(logging.getLogger("yolov3"), "handlers", [caplog.handler])
+    with caplog.at_level("INFO", "yolov3"):
+        read_dataset(lay_out(tmp_path, files))
+    assert mention in caplog.text
 
 
 def test_folders_sorted_by_subject_are_one_split(tmp_path):
@@ -88,6 +126,7 @@ def test_without_names_a_folder_numbers_its_classes(tmp_path):
         ("a.jpg a.png a.txt classes.txt", "could belong to"),
         ("a.jpg a.txt b.jpg b.xml", "some labels give a class by number"),
         ("a.jpg a.txt classes.txt obj.names=bee|ant", "name different classes"),
+        ("x/a.jpg x/a.txt x/classes.txt y/b.jpg y/b.txt y/classes.txt=bee|ant", "name different classes"),
         ("a.jpg a.txt classes.txt=ant||bee", "class 1 needs a name"),
         ("a.jpg coco1.json coco2.json", "name one COCO JSON"),
         ("train1/a.jpg train1/a.txt train2/a.jpg", "could both be the train split"),
