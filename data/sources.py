@@ -13,7 +13,7 @@ from urllib.parse import unquote
 from PIL import Image
 
 from .errors import InputError
-from .images import IMAGE_SUFFIXES
+from .images import HEIC_SUFFIXES, IMAGE_SUFFIXES
 from .limits import MAX_LIST_BYTES
 from .paths import Finder, join, suffix, tidy
 from .sources_urls import HTTP_SCHEMES, SCHEMES, open_url, public_address, scheme_of
@@ -100,7 +100,7 @@ def _media(paths: Sequence[str], if_none: str) -> list[Source]:
     def natural_order(path: str) -> list[str | int]:
         return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"([0-9]+)", path))]
 
-    known = IMAGE_SUFFIXES | VIDEO_SUFFIXES
+    known = IMAGE_SUFFIXES | HEIC_SUFFIXES | VIDEO_SUFFIXES
     media = sorted(
         (path for path in sorted(paths) if suffix(path) in known and not os.path.isdir(path)), key=natural_order
     )

@@ -27,6 +27,11 @@ def test_a_folder_gives_its_own_media_in_natural_order():
     assert found("in") == [("video", "in/clip.mp4"), ("image", "in/f2.JPG"), ("image", "in/f10.jpg")]
 
 
+def test_a_heic_photo_is_kept_for_the_decoder_to_report():
+    Path("screen/b.HEIC").touch()
+    assert found("screen") == [("image", "screen/a.jpg"), ("image", "screen/b.HEIC")]
+
+
 def test_globs_and_repeats():
     assert found("in/**/*.png", "./in/deep/x.png", "in/deep") == [("image", "in/deep/x.png")]
 
