@@ -43,8 +43,7 @@ class Report:
 
 
 def check_dataset(options: CheckOptions) -> Report:
-    with blame(options.cfg):
-        anchors = np.array(read_spec(options.cfg)["anchors"], float)
+    anchors = _anchors(options.cfg)
     description = describe_dataset(options.data)
     scans = scan_splits(description, list(description.splits) or ["train"])
     datasets = {scan.split: scan.dataset for scan in scans if scan.dataset}
@@ -66,6 +65,15 @@ def check_dataset(options: CheckOptions) -> Report:
     sections.append([f"Errors: {len(report.errors):,}. Warnings: {len(report.warnings):,}."])
     _publish([section for section in sections if section], report.file)
     return report
+
+
+def _anchors(cfg: str) -> np.ndarray:
+    with blame(cfg):
+        if ".cfg" not in Path(cfg.lower()).suffixes:
+            return np.array(read_spec(cfg)["anchors"], float)
+        from .darknet_weights import read_cfg  # loads torch
+
+        return np.array(read_cfg(cfg)[0]["anchors"], float)
 
 
 def _publish(sections: Sequence[list[str]], file: Path) -> None:

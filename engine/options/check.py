@@ -10,7 +10,7 @@ class CheckOptions(Options):
     """Report a dataset's health before training. Exits 2 if it has errors."""
 
     data: str = option("coco128.yaml", "dataset YAML, Darknet .data file, COCO JSON or folder")
-    cfg: str = option("yolov3.yaml", "model YAML whose anchors are compared with the boxes")
+    cfg: str = option("yolov3.yaml", "model YAML or Darknet .cfg whose anchors are compared with the boxes")
     imgsz: int = option(
         640,
         "training size in pixels, at which boxes are measured",

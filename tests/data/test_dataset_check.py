@@ -27,6 +27,12 @@ def test_a_healthy_dataset(tmp_path):
             assert np.asarray(sheet).std() > 10
 
 
+def test_anchors_of_a_darknet_cfg(tmp_path):
+    layers = "[net]\n[convolutional]\nfilters=8\nsize=1\nactivation=linear\n[yolo]\nmask=0\nanchors=160,160\nclasses=3"
+    report = check.run(data=yolo_dataset(tmp_path / "set"), cfg=write(tmp_path / "net.cfg", layers), noplots=True)
+    assert report.anchor_recall == 1
+
+
 def test_every_error_is_listed_and_the_exit_is_2(tmp_path):
     data = yolo_dataset(tmp_path / "set", "7 0.5 0.5 0.1 0.1\n" * 150)
     hidden = labelled(data.parent, "b.png")
