@@ -95,6 +95,7 @@ class Results:
 
     def save(self, labels: bool = True, save_dir: str | Path = DEFAULT_FOLDER, exist_ok: bool = False) -> Path:
         """Save the drawn images, and return their folder: `save_dir`, numbered if it exists."""
+        _refuse_a_folder(labels)
         folder = _new_folder(save_dir, exist_ok)
         suffixes = [picture_suffix(Path(file).suffix) for file in self.files]
         paths = [self._inputs.spare(folder / (stem + end)) for stem, end in zip(self._stems, suffixes, strict=True)]
@@ -107,6 +108,7 @@ class Results:
         self, save: bool = True, save_dir: str | Path = DEFAULT_FOLDER, exist_ok: bool = False
     ) -> list[dict[str, Any]]:
         """Return each detection's `box`, `conf`, `cls`, `label` and RGB pixels `im`, and save them by class."""
+        _refuse_a_folder(save)
         folder, subfolders = _new_folder(save_dir, exist_ok) / "crops" if save else None, class_folders(self.names)
         crops = []
         for (image, rows), stem in zip(self._each(), self._stems, strict=True):
@@ -157,6 +159,12 @@ class Results:
     @cached_property
     def _inputs(self) -> InputFiles:
         return InputFiles([origin for origin in self._origins if os.path.isabs(origin)])
+
+
+def _refuse_a_folder(switch: object) -> None:
+    """The first argument is a switch, as in ultralytics/yolov3, and a path there would only count as True."""
+    if isinstance(switch, str | os.PathLike):
+        raise InputError(f"give the folder by name, as save_dir={os.fspath(switch)!r}")
 
 
 def _new_folder(save_dir: str | Path, exist_ok: bool) -> Path:

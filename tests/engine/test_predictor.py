@@ -146,6 +146,12 @@ def test_render_leaves_the_input_and_the_crops_clean(model):
     np.testing.assert_array_equal(crop["im"], THREE[26:69, 58:101])
 
 
+def test_a_folder_is_not_taken_for_a_switch(model, tmp_path):
+    for method in (model(THREE).save, model(THREE).crop):
+        with pytest.raises(InputError, match="save_dir="):
+            method(tmp_path)
+
+
 def test_saving_keeps_names_apart_and_sources_whole(model, tmp_path):
     paths = [save_scene(tmp_path / folder / "1.png", (0, 0, RED)) for folder in "ab"]
     model.names = ["../up", "green", "blue"]
