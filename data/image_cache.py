@@ -6,6 +6,7 @@ import shutil
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,18 @@ from .images import read_image
 from .letterbox import resize, scaled_size
 
 ABANDONED_SECONDS = 3600  # a half-filled disk cache this old was left by a killed run
+
+
+def _free_memory() -> int:
+    """Return the bytes that this process may still use, which in a container or a Slurm job is not the machine's."""
+    free = psutil.virtual_memory().available
+    with suppress(OSError):
+        own = Path(Path("/proc/self/cgroup").read_text().rpartition("::")[2].strip())
+        for group in (own, *own.parents):
+            with suppress(OSError, ValueError):  # there is no such file, or it says "max"
+                limit = int(Path(f"/sys/fs/cgroup/{group}/memory.max").read_text())
+                free = min(free, limit - psutil.Process().memory_info().rss)
+    return free
 
 
 class Images:
@@ -63,7 +76,7 @@ class Images:
         folder = cache_folder() / "images"
         if where == "disk":
             folder.mkdir(parents=True, exist_ok=True)
-        room = shutil.disk_usage(folder).free if where == "disk" else psutil.virtual_memory().available
+        room = shutil.disk_usage(folder).free if where == "disk" else _free_memory()
         if self.byte_count > 0.7 * room:
             log.warning(f"--cache {where} needs {self.byte_count / 1e9:.1f} GB of {room / 1e9:.1f} free: not caching")
             return None

@@ -53,9 +53,20 @@ class BatchMaker:
 
     def __getitem__(self, pool: list[BatchPlan]) -> list[Batch] | InputError:
         try:
-            return list(self.make(pool))
+            return [_shared(batch) for batch in self.make(pool)]
         except InputError as error:  # raised here, its message would arrive buried in the worker's traceback
             return error
+
+
+def _shared(batch: Batch) -> Batch:
+    """Left to the queue's thread, a failure to share a batch would be dropped, and the trainer would wait for ever."""
+    try:
+        return Batch(*(part.share_memory_() for part in batch))
+    except RuntimeError as error:
+        raise InputError(
+            f"loader workers have run out of shared memory ({error}). Use fewer --workers or 0; in Docker, add "
+            "--shm-size 4g or --ipc host"
+        ) from error
 
 
 def _start_worker(_: int) -> None:

@@ -25,6 +25,7 @@ class Weights:
     multi_label: bool = False
     thresholds: list[float] | None = None  # each class's best-F1 confidence
     run: dict[str, Any] = field(default_factory=dict)  # data, seed, classes, single_cls, samples, epoch, metrics
+    backbone_only: bool = False  # the file held only the first layers; the rest are untrained
 
 
 def to_checkpoint(weights: Weights) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """Choosing a dataset's classes, and lining them up with a model's."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from ..data.dataset import Dataset
 from ..data.errors import InputError, suggestion
@@ -9,7 +10,9 @@ from ..utils.console import log
 
 def as_one_class(dataset: Dataset) -> Dataset:
     """Return the dataset with every object as class 0; one with several labels stays one object."""
-    return dataset if len(dataset.names) == 1 else dataset.relabel(["item"], [0] * len(dataset.names))
+    if len(dataset.names) == 1:
+        return dataset
+    return replace(dataset.relabel(["item"], [0] * len(dataset.names)), category_ids=None)
 
 
 def select_classes(dataset: Dataset, wanted: Sequence[str]) -> Dataset:

@@ -85,7 +85,7 @@ def read_darknet(path: Path, cfg: str | None, names: list[str] | None, partial_o
     state |= {key: torch.tensor(piece).view(stored[key].shape) for key, piece in zip(stored, pieces, strict=True)}
     trained = count >= ends[-1] or count not in ends
     names = _class_names(path, cfg_path, empty.nc, names) if trained else empty.names
-    return Weights(restore_model(spec, state, names), imgsz)
+    return Weights(restore_model(spec, state, names), imgsz, backbone_only=not trained)
 
 
 def _empty_model(spec: Spec) -> Model:

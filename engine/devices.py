@@ -2,6 +2,8 @@
 
 import os
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import torch
 from torch import Tensor
@@ -56,6 +58,16 @@ def describe(device: torch.device, dtype: torch.dtype) -> str:
     """Return a phrase such as "cuda:0 (NVIDIA H100), bf16"."""
     detail = torch.cuda.get_device_name(device) if device.type == "cuda" else f"{torch.get_num_threads()} threads"
     return f"{device} ({detail}), {PRECISION_NAMES[dtype]}"
+
+
+@contextmanager
+def explained_out_of_memory() -> Iterator[None]:
+    try:
+        yield
+    except RuntimeError as error:
+        if re.search("out of memory|ALLOC_FAILED|can't allocate memory", str(error)):
+            raise InputError("the device is out of memory. Lower --batch-size or --img") from error
+        raise
 
 
 def usable_cores() -> int:

@@ -10,6 +10,8 @@ TRAINING_RUNS = Path("runs/train")
 
 def create_run_folder(project: str | Path, name: str, exist_ok: bool = False) -> Path:
     """Create and return a folder of this run's own. `mkdir` is the lock, so runs started together never share one."""
+    if not name:
+        raise InputError("--name is empty")
     try:
         (Path(project) / name).parent.mkdir(parents=True, exist_ok=True)
         for number in count(1):

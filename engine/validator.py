@@ -13,7 +13,7 @@ from torch import Tensor
 from ..data.dataset import Dataset
 from ..data.errors import InputError
 from ..data.image_cache import Images
-from ..data.reading import locate_dataset, read_scoring_split
+from ..data.reading import read_scoring_split
 from ..data.scoring_loader import ScoringBatch, ScoringLoader
 from ..utils.boxes import xyxy_to_xywh
 from ..utils.coco_ap import corner_and_size
@@ -22,7 +22,7 @@ from ..utils.files import write_text
 from ..utils.metrics import Metrics, format_table, score_detections
 from .backend import DetectMultiBackend
 from .class_selection import align_classes, as_one_class, select_classes
-from .devices import describe, select_device, usable_cores
+from .devices import describe, explained_out_of_memory, select_device, usable_cores
 from .options.val import ValOptions
 from .output_names import distinct
 from .runs import create_run_folder
@@ -31,6 +31,7 @@ from .scoring import VALIDATION, detect_split, plot_validation, truths_of, write
 CPU_BATCH_PIXELS = 2_000_000  # larger batches only fall out of a CPU's caches
 
 
+@explained_out_of_memory()
 def validate(options: ValOptions) -> Metrics:
     device = select_device(options.device)
     amp = "fp16" if options.half else options.amp
@@ -96,11 +97,10 @@ def _read_split(options: ValOptions, backend: DetectMultiBackend) -> Dataset:
         if not Path(data).exists():
             raise InputError(f"{backend.path} was trained on {data}, which is not there now. Give --data")
         log.info(f"Using {data}, which the model was trained on")
-    own_data = str(locate_dataset(data)) == run.get("data")
     split = "val" if options.task == "speed" else options.task
     skip_bad = options.skip_bad or (not options.data and run.get("skip_bad", False))
     dataset = read_scoring_split(data, split, skip_bad, run.get("seed", 0))
-    if own_data and run.get("classes"):
+    if run.get("classes") and set(run["classes"]) <= set(dataset.names):
         dataset = select_classes(dataset, run["classes"])
     if options.single_cls or run.get("single_cls"):
         dataset = as_one_class(dataset)

@@ -1,6 +1,7 @@
 """The layers that model YAML can name. Attribute names are the state-dict keys of ultralytics/yolov3."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from typing import Any
 
 import torch
@@ -107,6 +108,14 @@ class SPPF(nn.Module):
         for _ in range(3):
             levels.append(self.m(levels[-1]))
         return self.cv2(torch.cat(levels, 1))
+
+
+class Upsample(nn.Upsample):
+    """CUDA's autocast would run this in fp32, and with it the concatenation that follows."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        with torch.autocast("cuda", enabled=False) if input.is_cuda else nullcontext():
+            return super().forward(input)
 
 
 class Concat(nn.Module):

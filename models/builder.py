@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import nn
 
-from .blocks import C3, SPP, SPPF, Bottleneck, Concat, Conv
+from .blocks import C3, SPP, SPPF, Bottleneck, Concat, Conv, Upsample
 from .darknet_blocks import DarknetConv, DarknetPool, Shortcut
 from .head import Detect
 from .spec import Spec, literal
@@ -18,7 +18,7 @@ MAX_REPEATS = 256
 MAX_PARAMETERS = 1_000_000_000
 WIDENING = {"Conv": Conv, "Bottleneck": Bottleneck, "C3": C3, "SPP": SPP, "SPPF": SPPF, "DarknetConv": DarknetConv}
 WEIGHTLESS = {
-    "nn.Upsample": nn.Upsample,
+    "nn.Upsample": Upsample,
     "nn.MaxPool2d": nn.MaxPool2d,
     "nn.ZeroPad2d": nn.ZeroPad2d,
     "nn.Identity": nn.Identity,

@@ -164,9 +164,10 @@ class ComputeLoss:
             scale_losses.append(binary_loss(logits, wanted, self._object_pos_weight, gamma).mean())
         by_scale = torch.stack(scale_losses)
         object_loss = (by_scale * self.balance).sum()
-        if self.autobalance:
+        if self.autobalance and torch.is_grad_enabled():
             balance = 0.9999 * self.balance + 0.0001 / by_scale.detach().clamp(min=1e-12)
-            self.balance = balance / balance[self.strides.index(16) if 16 in self.strides else 0]
+            balance = balance / balance[self.strides.index(16) if 16 in self.strides else 0]
+            self.balance = torch.where(balance.isfinite().all(), balance, self.balance)
 
         items = torch.stack([box_loss * self.hyp["box"], object_loss * self.hyp["obj"], class_loss * self.hyp["cls"]])
         return items.sum(0, keepdim=True) * matches.batch_size, items.detach()

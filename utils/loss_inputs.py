@@ -40,10 +40,11 @@ def per_class_weights(weights: Any, class_count: int, names: Any = None) -> Tens
         names = [names[index] for index in range(len(names))] if names else []
         by_index = [1.0] * class_count
         for key, weight in weights.items():
+            key = str(key) if str(key) in names else key
             if key not in names and key not in range(class_count):
                 known = f"the classes are {', '.join(names[:20])}" if names else "the model has no `names`"
                 raise ValueError(f"cls_pw names the class {key!r}, but {known}")
-            by_index[names.index(key) if key in names else key] = weight
+            by_index[names.index(key) if key in names else int(key)] = weight
         weights = by_index
     weights = torch.as_tensor(weights, dtype=torch.float32).flatten().cpu()
     if len(weights) not in (1, class_count):

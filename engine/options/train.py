@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from ...data.errors import InputError
 from .base import MAX_IMAGE_SIZE, RunOptions, option
 
+DEFAULT_TRIALS = 300
 DEMO_DEFAULTS = {"cfg": "yolov3-slim.yaml", "imgsz": 128, "epochs": 10, "cache": "ram"}
 
 
@@ -45,10 +46,12 @@ class TrainOptions(RunOptions):
     compile: bool = option(False, "run the network and the loss through torch.compile")
     sync_bn: bool = option(False, "share BatchNorm statistics between several CUDA devices")
     noval: bool = option(False, "validate after the last epoch only")
-    nosave: bool = option(False, "write checkpoints only at the end, or when told to stop")
+    nosave: bool = option(False, "write last.pt only at the end, or when told to stop")
     noplots: bool = option(False, "draw no plots")
     save_period: int = option(-1, "also keep epochN.pt every this many epochs", low=-1)
-    evolve: int | None = option(None, "search hyperparameters with this many trials; bare, 300", low=1, bare=300)
+    evolve: int | None = option(
+        None, "search hyperparameters with this many trials; bare, 300", low=1, bare=DEFAULT_TRIALS
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -16,7 +16,7 @@ from ...utils.console import log, quiet
 from ...utils.files import write_text
 from ...utils.metrics import fitness
 from ..options.base import flag
-from ..options.train import TrainOptions
+from ..options.train import DEFAULT_TRIALS, TrainOptions
 from ..runs import create_run_folder
 from .reporting import Callback, Row
 from .trainer import Diverged
@@ -79,9 +79,12 @@ def evolve(options: TrainOptions, train: Callable[[TrainOptions, Callback], obje
         except optuna.TrialPruned:
             study.tell(trial, state=ended[1])
             log.info(f"Trial {done + 1}/{wanted}: pruned")
+        except (KeyboardInterrupt, SystemExit):
+            log.info(f"To continue the whole search: --evolve {wanted} --resume {folder}")
+            raise
         _write_table(folder / "evolve.csv", study.get_trials(states=ended))
     if not (folder / "best").exists():
-        raise InputError("every trial diverged. Start from a lower lr0 in a --hyp file")
+        raise InputError("every trial diverged. Start from a copy of a run's hyp.yaml with a lower lr0")
     log.info(f"Train with the best values by adding --hyp {folder / 'hyp_evolve.yaml'}")
     return folder / "best"
 
@@ -96,17 +99,18 @@ def _open_search(options: TrainOptions) -> tuple[Path, dict[str, Any], int]:
         folder = create_run_folder(project, options.name, options.exist_ok)
         if (folder / STUDY).exists():
             raise InputError(f"{folder} holds a search already. Continue it with --evolve --resume {folder}")
-        write_text(folder / "opt.yaml", yaml.safe_dump(typed, allow_unicode=True))
+        write_text(folder / "opt.yaml", yaml.safe_dump(typed | {"evolve": options.evolve}, allow_unicode=True))
         return folder, typed, int(options.evolve or 0)
     studies = list(project.glob(f"*/{STUDY}") if options.resume == "newest" else Path(options.resume).glob(STUDY))
     if not studies:
         raise InputError(f"--resume: there is no search in {project if options.resume == 'newest' else options.resume}")
     folder = max(studies, key=lambda path: path.stat().st_mtime_ns).parent
     saved = yaml.safe_load((folder / "opt.yaml").read_text(encoding="utf-8"))
+    trials = saved.pop("evolve")
     before = asdict(replace(TrainOptions(), **saved))
     if conflicts := [flag(name) for name in typed.keys() - MAY_CHANGE if typed[name] != before[name]]:
         raise InputError(f"{', '.join(sorted(conflicts))} conflicts with the search in {folder}")
-    return folder, saved | typed, int(options.evolve or 0)
+    return folder, saved | typed, trials if options.evolve == DEFAULT_TRIALS else int(options.evolve or 0)
 
 
 def _suggest(trial: Any, start: dict[str, Any]) -> dict[str, Any]:

@@ -13,45 +13,52 @@ from ...models.blocks import Bottleneck
 from ...models.yolo import Model
 from ...utils.anchors import anchor_recall, fit_anchors
 from ...utils.console import log
-from ..class_selection import class_positions
 from ..darknet_weights import is_cfg
 from ..options.train import TrainOptions
-from ..weights import build_model, read_weights
+from ..weights import build_model, check_cfg_is_used, locate_weights, read_weights
+from .transfer import Transfer
 
 
-def read_pretrained(options: TrainOptions) -> Model | None:
-    darknet_cfg = options.cfg if is_cfg(options.cfg) else None
-    return read_weights(options.weights, darknet_cfg, partial_ok=True).model if options.weights else None
-
-
-def initial_model(options: TrainOptions, source: Model | None, dataset: Dataset, hyp: Hyp) -> Model:
+def untrained_model(options: TrainOptions, names: list[str], anchor_count: float) -> tuple[Model, Transfer | None]:
+    """Return the network to train and, with `--weights`, what will carry over into it."""
     torch.manual_seed(options.seed)
-    own_shape = source is None or (options.cfg and not is_cfg(options.cfg))
-    if source is None or own_shape:
-        model = build_model(options.cfg or "yolov3.yaml", len(dataset.names), hyp.anchors or None)
-    else:
+    darknet_cfg = options.cfg if is_cfg(options.cfg) else None
+    weights = None
+    if options.weights:
+        path = locate_weights(options.weights)
+        check_cfg_is_used(darknet_cfg, [path])
+        weights = read_weights(path, darknet_cfg, partial_ok=True)
+    if weights and (darknet_cfg or not options.cfg):
         with blame(options.weights):
-            model = Model(source.yaml, nc=len(dataset.names), anchors=hyp.anchors or None)
-        if not hyp.anchors:
-            model.head.anchors.copy_(source.head.anchors)
+            model = Model(weights.model.yaml, nc=len(names), anchors=anchor_count or None)
+    else:
+        model = build_model(options.cfg or "yolov3.yaml", len(names), anchor_count or None)
     if model.yaml["ch"] != 3:
         raise InputError(f"{options.cfg or options.weights}: training reads RGB images, but `ch` is {model.yaml['ch']}")
-    model.names = list(dataset.names)
+    model.names = list(names)
+    if not weights:
+        return model, None
+    transfer = Transfer.between(weights, model)
+    if not anchor_count and model.yaml["anchors"] == weights.model.yaml["anchors"]:  # else the user chose others
+        transfer.copy_anchors()
+    return model, transfer
 
+
+def initialise(model: Model, transfer: Transfer | None, options: TrainOptions, dataset: Dataset, hyp: Hyp) -> None:
+    """Set the anchors, the biases and the weights that training starts from."""
     first = dataset.opens_object() & (dataset.kinds == Kind.OBJECT)
     scaled = dataset.sizes * (options.imgsz / dataset.sizes.max(1, keepdims=True))
     sizes = dataset.labels[first, 3:5] * scaled[dataset.image_of_row()[first]]
     if not options.noautoanchor:
-        placeholders = bool(hyp.anchors) or (own_shape and not isinstance(model.yaml["anchors"], list))
-        _fit_anchors(model, sizes, hyp, always=bool(placeholders))
+        only_counted = not isinstance(model.yaml["anchors"], list)
+        _fit_anchors(model, sizes, hyp, always=only_counted and not (transfer and transfer.already_detects))
     if hyp.data_priors:
         _set_priors(model, sizes, dataset, options.imgsz, hyp.anchor_t)
     for block in model.modules():
         if isinstance(block, Bottleneck) and block.add:  # a deep network that starts near the identity learns sooner
             nn.init.constant_(block.get_parameter("cv2.bn.weight"), hyp.residual_init)
-    if source is not None:
-        carry_over(source, model, options.weights)
-    return model
+    if transfer:
+        transfer.copy_weights()
 
 
 def _in_pixels(model: Model) -> np.ndarray:
@@ -85,35 +92,6 @@ def _set_priors(model: Model, sizes: np.ndarray, dataset: Dataset, imgsz: int, m
         bias = conv.bias.view(head.na, head.no)
         bias[:, 4] = torch.from_numpy(claimed.clip(1e-4, 0.1)).logit()
         bias[:, 5:] = class_shares.clamp(max=0.9).logit()
-
-
-@torch.no_grad()
-def carry_over(source: Model, model: Model, file: str) -> None:
-    """Copy each body tensor of the same name and shape, and the head's rows by class name."""
-    theirs, ours = source.model[:-1].state_dict(), model.model[:-1].state_dict()
-    fitting = {key: value for key, value in theirs.items() if key in ours and value.shape == ours[key].shape}
-    if not any(value.ndim == 4 for value in fitting.values()):
-        raise InputError(f"none of the layers in {file} fits --cfg's model. Drop --cfg to use the file's own")
-    model.model[:-1].load_state_dict(fitting, strict=False)
-
-    positions = class_positions(model.names, source.names)
-    if source.nc == 1:  # its class row was never trained
-        positions = [-1] * model.nc
-    shared = [(5 + new, 5 + old) for new, old in enumerate(positions) if old >= 0]
-    new_rows, old_rows = map(list, zip(*[(row, row) for row in range(5)], *shared, strict=True))
-    head, old_head = model.head, source.head
-    same_layout = (head.na, head.darknet) == (old_head.na, old_head.darknet)
-    copied = 0
-    for conv, stride in zip(head.m, head.strides, strict=True):
-        old = old_head.m[old_head.strides.index(stride)] if stride in old_head.strides else None
-        if same_layout and old is not None and old.in_channels == conv.in_channels:
-            copied += 1
-            for new_tensor, old_tensor in ((conv.weight, old.weight), (conv.bias, old.bias)):
-                new_tensor.view(head.na, head.no, -1)[:, new_rows] = old_tensor.view(head.na, old_head.no, -1)[
-                    :, old_rows
-                ]
-    classes = len(shared) if copied else 0
-    log.info(f"From {file}: {len(fitting)} of {len(ours)} body tensors, and {classes} of {model.nc} classes by name")
 
 
 def freeze(model: Model, layers: Sequence[int] | None) -> None:

@@ -18,7 +18,7 @@ from ...data.errors import InputError
 from ...utils.console import log
 from ...utils.files import write_text
 from ..checkpoint import read_checkpoint
-from ..devices import select_devices, usable_cores
+from ..devices import explained_out_of_memory, select_devices, usable_cores
 from ..options.base import flag
 from ..options.train import TrainOptions
 from ..runs import create_run_folder
@@ -61,19 +61,27 @@ def launch(options: TrainOptions, callback: Callback | None = None) -> TrainResu
         if callback:
             raise InputError("a callback cannot follow into other processes. Start your own script with torchrun")
         return TrainResult(_relaunch(options, len(devices)))
-    with join_world(options.device) as world, _explained_failures():
-        return TrainResult(_train(options, world, callback))
+    note = resuming.restart_note()
+    try:
+        with join_world(options.device) as world, explained_out_of_memory(), _explained_worker_death():
+            return TrainResult(_train(options, world, note, callback))
+    except InputError as error:
+        if note:
+            write_text(note.with_suffix(".error"), str(error))  # for the process that started torchrun
+        raise
 
 
-def _train(options: TrainOptions, world: World, callback: Callback | None) -> Path:
+def _train(options: TrainOptions, world: World, note: Path | None, callback: Callback | None) -> Path:
     typed = {name: getattr(options, name) for name in sorted(options.given)}
-    folder, path, saved = world.from_leader(lambda: _earlier_run(options))
+    folder, path, saved = world.from_leader(lambda: _earlier_run(options, note))
     if path and saved:
         options, typed = resuming.resumed_options(options, path, saved), saved["training"]["typed"]
     if world.device.type == "cpu":
         reuse_freed_memory()
     setup = prepare(options, typed, world, saved)
     folder = world.from_leader(lambda: _open_folder(setup, folder))
+    if note and world.leads:
+        write_text(note, str(folder.resolve()))
     trainer = Trainer(setup, world, folder, saved)
     del saved
     # Tuning cuDNN pays only while the shapes stay the same.
@@ -82,9 +90,9 @@ def _train(options: TrainOptions, world: World, callback: Callback | None) -> Pa
     return folder
 
 
-def _earlier_run(options: TrainOptions) -> tuple[Path | None, Path | None, dict[str, Any] | None]:
+def _earlier_run(options: TrainOptions, note: Path | None) -> tuple[Path | None, Path | None, dict[str, Any] | None]:
     """Return the folder, last.pt and its content of the run to continue, each as far as there is one."""
-    folder = resuming.folder_before_restart()
+    folder = Path(note.read_text(encoding="utf-8")) if note and note.exists() else None
     if folder and (folder / "weights" / "last.pt").exists():
         path = folder / "weights" / "last.pt"
     elif options.resume:
@@ -102,7 +110,6 @@ def _open_folder(setup: Setup, folder: Path | None) -> Path:
         leftover.unlink()
     for name, values in (("opt.yaml", asdict(options)), ("hyp.yaml", asdict(setup.hyp))):
         write_text(folder / name, yaml.safe_dump(values, sort_keys=False, allow_unicode=True))
-    resuming.note_for_restart(folder)
     log.info(f"Writing to {folder}")
     return folder
 
@@ -117,14 +124,10 @@ def _cudnn_tuning(enabled: bool) -> Iterator[None]:
 
 
 @contextmanager
-def _explained_failures() -> Iterator[None]:
+def _explained_worker_death() -> Iterator[None]:
     try:
         yield
     except RuntimeError as error:
-        if isinstance(error, torch.OutOfMemoryError) or "can't allocate memory" in str(error):
-            raise InputError(
-                "the device is out of memory. Lower --batch-size (-1 fits it to a GPU) or --img"
-            ) from error
         if "DataLoader worker" in str(error):
             raise ChildProcessError(
                 f"a loader worker died, often for lack of memory: {str(error).strip()} "
@@ -163,5 +166,7 @@ def _relaunch(options: TrainOptions, processes: int) -> Path:
         if stop.signal_number:
             raise stopped_by(stop.signal_number)
         if child.returncode:
+            for mistake in Path(logs).glob("*/*.error"):
+                raise InputError(mistake.read_text(encoding="utf-8"))
             raise ChildProcessError("a training process failed; its own message is the first one above")
-        return Path(next(Path(logs).glob(f"*/{resuming.RESTART_NOTE}")).read_text(encoding="utf-8"))
+        return Path(next(Path(logs).glob("*/*.txt")).read_text(encoding="utf-8"))

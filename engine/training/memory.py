@@ -39,8 +39,7 @@ def fit_batch_size(model: Model, side: int, images: int, world: World, dtype: to
     free = torch.cuda.mem_get_info(device)[0]
     trial = deepcopy(model).to(device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
     peaks = []
-    for count in (2, 4):
-        trial.zero_grad()
+    for count in (2, 2, 4):  # the first also pays for starting cuDNN
         torch.cuda.reset_peak_memory_stats(device)
         pictures = torch.zeros(count, side, side, 3, device=device, dtype=dtype).permute(0, 3, 1, 2)
         with torch.autocast("cuda", dtype, enabled=dtype != torch.float32):
@@ -50,7 +49,7 @@ def fit_batch_size(model: Model, side: int, images: int, world: World, dtype: to
     torch.cuda.empty_cache()
     # Weights, gradients, the average and up to two optimizer states. Backward adds about a quarter to activations.
     fixed = 5 * 4 * sum(parameter.numel() for parameter in model.parameters())
-    size = largest_batch(free, fixed, 1.25 * max(peaks[1] - peaks[0], 1) / 2, images // world.size)
+    size = largest_batch(free, fixed, 1.25 * max(peaks[2] - peaks[1], 1) / 2, images // world.size)
     size = min(world.gather(size)) * world.size
     log.info(f"Batch size {size} fits the {free / 2**30:.0f} GiB that are free")
     return size

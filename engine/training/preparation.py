@@ -1,7 +1,7 @@
 """From options, or a last.pt, to everything a run needs. Bad input is found here, before any file is written."""
 
 import hashlib
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -19,10 +19,10 @@ from ...models.yolo import Model
 from ...utils.console import log
 from ...utils.loss import ComputeLoss
 from ..checkpoint import from_checkpoint
-from ..class_selection import as_one_class, class_positions, select_classes
+from ..class_selection import as_one_class, select_classes
 from ..devices import describe, select_dtype
 from ..options.train import DEMO_DEFAULTS, TrainOptions
-from .initial_model import freeze, initial_model, read_pretrained
+from .initial_model import freeze, initialise, untrained_model
 from .memory import cache_images, fit_batch_size
 from .recipe import Job, Start, choose_hyp, class_weights, loss_hyp
 from .world import World
@@ -104,6 +104,7 @@ def _read_data(options: TrainOptions, world: World) -> tuple[Dataset, Dataset]:
     train, val = splits or read_training_splits(options.data, options.skip_bad, options.seed)
     if options.classes:
         train, val = (select_classes(split, options.classes) for split in (train, val))
+        options.classes = train.names
     if options.single_cls:
         train, val = map(as_one_class, (train, val))
     for name, split in (("train", train), ("val", val)):
@@ -119,14 +120,7 @@ def _read_data(options: TrainOptions, world: World) -> tuple[Dataset, Dataset]:
 def _start_afresh(
     options: TrainOptions, from_file: dict[str, Any], train: Dataset, world: World, dtype: torch.dtype
 ) -> tuple[Hyp, Model]:
-    source = read_pretrained(options)
-    known = 0 if source is None else sum(position >= 0 for position in class_positions(train.names, source.names))
-    start = Start.SCRATCH if source is None else Start.KNOWN if known > len(train.names) / 2 else Start.PRETRAINED
-    job = Job(len(train), options.epochs, options.batch_size, start)
-
-    # The model depends on no part of the recipe that depends on the batch size.
-    hyp, _ = choose_hyp(options, from_file, job)
-    model = initial_model(options, source, train, hyp)
+    model, transfer = untrained_model(options, train.names, from_file.get("anchors", 0))
     stride = int(model.stride.max())
     side = padded_size((max(options.imgsz, 2 * stride),) * 2, stride)[0]
     if side != options.imgsz:
@@ -135,8 +129,9 @@ def _start_afresh(
     if options.batch_size == -1:
         largest = padded_size((side * 3 // 2,) * 2, stride)[0] if options.multi_scale else side
         options.batch_size = fit_batch_size(model, largest, len(train), world, dtype)
-    hyp, summary = choose_hyp(options, from_file, replace(job, batch_size=options.batch_size))
-    log.info(summary)
+    start = Start.SCRATCH if not transfer else Start.KNOWN if transfer.already_detects else Start.PRETRAINED
+    hyp = choose_hyp(options, from_file, Job(len(train), options.epochs, options.batch_size, start))
+    initialise(model, transfer, options, train, hyp)
     return hyp, model
 
 

@@ -20,8 +20,8 @@ IMAGES_A_STEP = 16
 
 class Start(Enum):
     SCRATCH = "from scratch"
-    PRETRAINED = "from weights for other classes"
-    KNOWN = "from weights that know most of the classes"
+    PRETRAINED = "from pretrained weights"
+    KNOWN = "from weights that already detect most of the classes"
 
 
 # The body's learning rate at up to 200 steps, and the head's as a multiple. The more is known, the more is at stake.
@@ -77,8 +77,8 @@ def small_job_recipe(job: Job, optimizer: str) -> Hyp:
     )
 
 
-def choose_hyp(options: TrainOptions, from_file: dict[str, Any], job: Job) -> tuple[Hyp, str]:
-    """Return the hyperparameters, and a line that says why and how they differ from the COCO recipe."""
+def choose_hyp(options: TrainOptions, from_file: dict[str, Any], job: Job) -> Hyp:
+    """Return the hyperparameters, and say why they were chosen and how they differ from the COCO recipe."""
     optimizer = options.optimizer or from_file.get("optimizer")
     if "lr0" in from_file:
         hyp, reason = Hyp(), f"that of {options.hyp}"
@@ -94,7 +94,8 @@ def choose_hyp(options: TrainOptions, from_file: dict[str, Any], job: Job) -> tu
         for key, value in asdict(hyp).items()
         if isinstance(value, int | float) and value != getattr(Hyp, key)
     ]
-    return hyp, f"Recipe: {reason}. {', '.join([hyp.optimizer, *changes])}"
+    log.info(f"Recipe: {reason}. {', '.join([hyp.optimizer, *changes])}")
+    return hyp
 
 
 def class_weights(options: TrainOptions, hyp: Hyp, dataset: Dataset) -> list[float]:

@@ -2,11 +2,11 @@
 
 import os
 from dataclasses import replace
+from itertools import count
 from pathlib import Path
 from typing import Any
 
 from ...data.errors import InputError
-from ...utils.files import write_text
 from ..checkpoint import read_checkpoint
 from ..options.base import flag
 from ..options.train import TrainOptions
@@ -14,25 +14,16 @@ from ..runs import newest_checkpoint
 
 # `data` may name the same dataset in a new place; preparation checks that it does.
 MAY_CHANGE = {"epochs", "workers", "device", "data", "resume"}
-LOCATE_THE_RUN = {"project", "name", "exist_ok"}
-RESTART_NOTE = "yolov3-run.txt"
+_calls = count()
 
 
-def _restart_note() -> Path | None:
-    """Return a file that lasts across torchrun's restarts of this job and no longer, in its log folder."""
+def restart_note() -> Path | None:
+    """Return this run's file in torchrun's log folder, which lasts across the job's restarts and no longer.
+
+    It holds the run's folder. A script may train several times, so each call has its own.
+    """
     error_file = os.environ.get("TORCHELASTIC_ERROR_FILE")  # LOGS/attempt_N/RANK/error.json
-    return Path(error_file).parents[2] / RESTART_NOTE if error_file else None
-
-
-def note_for_restart(folder: Path) -> None:
-    if note := _restart_note():
-        write_text(note, str(folder.resolve()))
-
-
-def folder_before_restart() -> Path | None:
-    """Return the run folder of this job's earlier attempt, if torchrun has restarted it."""
-    note = _restart_note()
-    return Path(note.read_text(encoding="utf-8")) if note and note.is_file() else None
+    return Path(error_file).parents[2] / f"yolov3-run-{next(_calls)}.txt" if error_file else None
 
 
 def find_last_checkpoint(options: TrainOptions) -> Path:
@@ -49,9 +40,10 @@ def find_last_checkpoint(options: TrainOptions) -> Path:
 
 
 def run_folder_of(checkpoint: Path) -> Path | None:
-    """Return the run folder that a checkpoint lies in now, unless it was taken out of its own."""
+    """Return the run folder that a checkpoint lies in now. A copy has none: it must not overwrite a later state."""
     weights = checkpoint.absolute().parent
-    return weights.parent if weights.name == "weights" and (weights.parent / "opt.yaml").exists() else None
+    in_place = (checkpoint.name, weights.name) == ("last.pt", "weights") and (weights.parent / "opt.yaml").exists()
+    return weights.parent if in_place else None
 
 
 def read_resumable(path: Path) -> dict[str, Any]:
@@ -65,7 +57,12 @@ def resumed_options(options: TrainOptions, path: Path, checkpoint: dict[str, Any
     """Return the saved run's options with the changes that are allowed, and refuse any other by name."""
     training = checkpoint["training"]
     saved = TrainOptions(**training["options"])
-    for name in sorted(options.given - MAY_CHANGE - LOCATE_THE_RUN):
+    # --project and --name may say where the run is, or where a copied checkpoint's new run goes, but move nothing.
+    folder, named = run_folder_of(path), Path(options.project, options.name if "name" in options.given else "")
+    free = MAY_CHANGE | {"exist_ok"}
+    if not folder or folder.resolve().is_relative_to(named.resolve()):
+        free |= {"project", "name"}
+    for name in sorted(options.given - free):
         typed, before = getattr(options, name), getattr(saved, name)
         if typed not in (before, training["typed"].get(name, before)):
             raise InputError(
@@ -76,7 +73,7 @@ def resumed_options(options: TrainOptions, path: Path, checkpoint: dict[str, Any
     begun = position["epoch"] + (not position["finished"])
     if "epochs" in options.given and options.epochs < begun:
         raise InputError(f"--epochs {options.epochs} is too few: {path} has reached epoch {begun}")
-    changes: dict[str, Any] = {name: getattr(options, name) for name in options.given & MAY_CHANGE}
+    changes: dict[str, Any] = {name: getattr(options, name) for name in options.given & free}
     # The device belongs to the machine, not to the run.
     changes |= {"resume": str(path), "device": options.device}
     return replace(saved, **changes)

@@ -2,11 +2,13 @@
 
 from collections.abc import Mapping
 from contextlib import nullcontext
+from inspect import signature
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
+from torch.utils._pytree import tree_map_only
 
 from ...data.loader import Batch
 from ...models.yolo import Model
@@ -87,7 +89,10 @@ class Step:
             self._score = torch.compile(loss.score)
         self.network: Any = model
         if world.size > 1:
-            self.network = DistributedDataParallel(model, broadcast_buffers=False, gradient_as_bucket_view=True)
+            # Training never reads BatchNorm's statistics, so they need no sharing. torch 2.14 renamed the option.
+            renamed = "forward_sync_buffers" in signature(DistributedDataParallel).parameters
+            unshared: dict[str, Any] = {"forward_sync_buffers" if renamed else "broadcast_buffers": False}
+            self.network = DistributedDataParallel(model, gradient_as_bucket_view=True, **unshared)
 
     def __call__(self, batch: Batch, number: int, update: bool = True) -> None:
         """Train on the run's `number`-th batch."""
@@ -124,7 +129,7 @@ class Step:
 
     def state_dict(self) -> dict[str, Any]:
         """Return all state but the average's weights, which are a checkpoint's model."""
-        return {
+        state = {
             "model": dict(self.model.state_dict()),
             "average_updates": self.average.updates,
             "optimizers": [optimizer.state_dict() for optimizer in self.optimizers],
@@ -132,6 +137,7 @@ class Step:
             "losses": self.tally.losses,
             "skips": self.tally.skips[:1],
         }
+        return tree_map_only(Tensor, Tensor.cpu, state)  # so that a machine with no GPU opens it
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         self.model.load_state_dict(state["model"])

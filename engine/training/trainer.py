@@ -37,8 +37,8 @@ SAMPLE_IMAGES = 6
 class Diverged(InputError):
     def __init__(self, symptom: str) -> None:
         super().__init__(
-            f"training has diverged: {symptom}. last.pt holds the last finite weights. Start again from them with "
-            "--weights, and lower lr0 in a --hyp file or use --amp off"
+            f"training has diverged: {symptom}. The run's checkpoints hold finite weights. Try --amp off, or copy the "
+            "run's hyp.yaml, lower lr0 in it and give it as --hyp"
         )
 
 
@@ -154,6 +154,12 @@ class Trainer:
         if (skipped := int(self.step.tally.skips[0])) and not self.step.scaler.is_enabled():
             log.warning(f"{skipped} steps were skipped and rolled back, because their gradients held NaN or infinity")
         position.finished = epoch + 1 >= options.epochs
+        if (
+            position.finished
+            and self.step.tally.skips[1] == self.step.average.updates
+            and not self.step.scaler.is_enabled()
+        ):
+            raise Diverged("no step had finite gradients")
         outcome = self.validate(self.step.average.model) if position.finished or not options.noval else None
         metrics, val_losses, _ = outcome or (None, None, None)
         number = (epoch + 1) * len(self.sampler) - 1
@@ -213,7 +219,7 @@ class Trainer:
             "hyp": asdict(self.setup.hyp),
             "fingerprint": self.setup.fingerprint,
             "position": asdict(self.position),
-            "step": self.step.state_dict(),
+            "step": self.step.state_dict() if self.world.leads else None,
             "random": torch.get_rng_state(),
         }
         self._save("last.pt", metrics, training=training)
@@ -226,10 +232,10 @@ class Trainer:
         position.batch = min(position.batch, len(self.sampler))  # the dataset may have shrunk
         if not self.world.from_leader((self.folder / "weights" / "best.pt").exists):  # last.pt has travelled alone
             position.best_fitness = -1.0
-        if position.finished and self.options.epochs > training["options"]["epochs"]:
+        if position.finished and position.epoch < self.options.epochs != training["options"]["epochs"]:
             position.finished, position.patience_from = False, position.epoch
         if position.finished:
-            log.info(f"The run finished after {position.epoch} epochs. To extend it, add a higher --epochs")
+            log.info(f"The run has finished. To extend it, give more --epochs than {self.options.epochs}")
         else:
             log.info(f"Resuming at epoch {position.epoch + 1}, batch {position.batch + 1}")
 

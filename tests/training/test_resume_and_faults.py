@@ -10,8 +10,11 @@ import pytest
 import torch
 from runs import assert_same_run, checkpoint, finish, start, wait_until
 
-from yolov3 import InputError, load, train
-from yolov3.data.loader import Batch
+from yolov3 import InputError, load, read_dataset, train
+from yolov3.data.hyp import Hyp
+from yolov3.data.image_cache import Images
+from yolov3.data.loader import Batch, BatchMaker
+from yolov3.data.sampling import Sampler
 from yolov3.engine.training import trainer
 from yolov3.engine.training.step import Step
 
@@ -42,7 +45,8 @@ def kill(_=None):
 )
 def test_a_run_killed_at_every_turn_ends_like_an_unbroken_one(quick, monkeypatch, recipe):
     """Die just after each file is written, with last.pt written at every step."""
-    quick |= recipe
+    Path("pairs.yaml").write_text("nominal_batch: 8")
+    quick |= recipe | {"hyp": "pairs.yaml"}
     unbroken = train.run(**quick, name="unbroken")
     monkeypatch.setattr(trainer, "SAVE_SECONDS", 0)
     replace, written = Path.replace, []
@@ -60,7 +64,7 @@ def test_a_run_killed_at_every_turn_ends_like_an_unbroken_one(quick, monkeypatch
             break
         except Killed:
             continue
-    assert attempt > 8
+    assert attempt > 6
     assert_same_run(unbroken.folder, "runs/train/exp")
 
 
@@ -82,7 +86,7 @@ def test_sigkill_sigterm_and_ctrl_c_lose_nothing(quick):
 def test_a_moved_finished_run_extends_and_refuses_conflicts(quick):
     shutil.move(train.run(**quick).folder, "moved")
     before = Path("moved/results.csv").read_text()
-    for change in ({"batch_size": 8}, {"optimizer": "SGD"}, {"epochs": 1}):
+    for change in ({"batch_size": 8}, {"optimizer": "SGD"}, {"epochs": 1}, {"name": "other"}):
         with pytest.raises(InputError, match="--" + next(iter(change)).replace("_", "-")):
             train.run(resume="moved", **change)
     with pytest.raises(InputError, match="weights only"):
@@ -101,6 +105,29 @@ def test_a_last_pt_taken_out_of_its_run_continues_in_a_new_folder(quick):
     shutil.copy(first.last, "weights")
     second = train.run(resume="weights/last.pt", device="cpu")
     assert second.folder == Path("runs/train/exp2") and second.metrics == checkpoint(first.folder)["run"]["metrics"]
+
+
+def test_an_older_copy_of_last_pt_overwrites_nothing(quick):
+    first = train.run(**quick)
+    before = first.last.read_bytes()
+    copy = shutil.copy(first.last, first.last.with_name("backup.pt"))
+    assert train.run(resume=copy, epochs=3, name="again", device="cpu").folder == Path("runs/train/again")
+    assert first.last.read_bytes() == before
+
+
+def test_each_run_of_one_torchrun_job_is_its_own(quick, monkeypatch):
+    monkeypatch.setenv("TORCHELASTIC_ERROR_FILE", str(Path("attempt_0/0/error.json").absolute()))
+    assert [train.run(**quick, seed=seed).folder.name for seed in (0, 1)] == ["exp", "exp2"]
+
+
+def test_workers_without_shared_memory_say_so(quick, monkeypatch):
+    def refuse(self):
+        raise RuntimeError("No space left on device")
+
+    monkeypatch.setattr(torch.Tensor, "share_memory_", refuse)
+    dataset = read_dataset(quick["data"])
+    answer = BatchMaker(Images(dataset, 64), Hyp())[next(Sampler(dataset, 4, 64, 32).pools(0))]
+    assert isinstance(answer, InputError) and "--shm-size" in str(answer)
 
 
 def test_one_nan_batch_is_skipped(quick, monkeypatch, capsys):

@@ -16,10 +16,11 @@ from runs import as_flags, checkpoint
 from yolov3 import InputError, Model, detect, load, read_dataset, train, val
 from yolov3.data.demo import write_shapes
 from yolov3.data.hyp import Hyp, read_hyp
+from yolov3.engine.checkpoint import Weights
 from yolov3.engine.options.train import TrainOptions
 from yolov3.engine.runs import create_run_folder
-from yolov3.engine.training.initial_model import carry_over
 from yolov3.engine.training.recipe import Job, Start, choose_hyp
+from yolov3.engine.training.transfer import Transfer
 from yolov3.utils.boxes import xywh_to_xyxy
 
 
@@ -108,7 +109,7 @@ def test_val_matches_classes_by_name(learnt, tmp_path):
 def test_head_rows_carry_over_by_name(mini_cfg):
     source, model = Model(mini_cfg, nc=3).eval(), Model(mini_cfg, nc=4).eval()
     source.names, model.names = ["cat", "dog", "bird"], ["bird", "fox", "Cat", "owl"]
-    carry_over(source, model, "source.pt")
+    Transfer.between(Weights(source), model).copy_weights()
     images = torch.rand(1, 3, 32, 32)
     torch.testing.assert_close(
         model(images)[0][..., [0, 1, 2, 3, 4, 5, 7]], source(images)[0][..., [0, 1, 2, 3, 4, 7, 5]]
@@ -126,6 +127,29 @@ def test_fine_tuning_a_subset_with_frozen_layers(learnt, quick, capsys):
     ]
     assert same == [True, True, False]
     assert val.run(noplots=True, device="cpu").ap == pytest.approx(result.metrics["ap"], abs=0.01)
+
+
+def test_a_trained_head_keeps_its_anchors_and_only_a_whole_one_is_trained_gently(learnt, quick):
+    saved = checkpoint(learnt.folder, "best.pt")
+    saved["state_dict"]["model.5.anchors"] *= 1.1  # as if they had been refitted
+    torch.save(saved, "refitted.pt")
+    Path("three.yaml").write_text("anchors: 3")
+    whole, headless = (
+        checkpoint(train.run(**quick, weights="refitted.pt", hyp=hyp).folder) for hyp in (None, "three.yaml")
+    )
+    assert torch.equal(whole["state_dict"]["model.5.anchors"], saved["state_dict"]["model.5.anchors"])
+    assert whole["training"]["hyp"]["lr0"] < headless["training"]["hyp"]["lr0"] / 10
+    assert not Transfer.between(Weights(Model(quick["cfg"]), backbone_only=True), Model(quick["cfg"])).already_detects
+    with pytest.raises(InputError, match="Darknet weights only"):
+        train.run(**quick | {"cfg": "other.cfg"}, weights="refitted.pt")
+
+
+def test_val_selects_the_runs_classes_in_a_moved_dataset(quick):
+    result = train.run(**quick, classes=[0, 2], single_cls=True)
+    moved = Path(shutil.copytree(quick["data"].parent, "moved"), "data.yaml")
+    metrics = val.run(data=moved, noplots=True, save_json=True, device="cpu")
+    assert metrics.classes[0].objects == result.metrics["classes"][0]["objects"]
+    assert {row["category_id"] for row in json.loads(Path("runs/val/exp/best_predictions.json").read_text())} == {0}
 
 
 def test_single_cls_leaves_one_object_and_explains_the_zero(learnt, quick, capsys):
@@ -196,7 +220,7 @@ def test_tensorboard_gets_the_rows(quick):
 
 def test_which_recipe_applies():
     def chosen(images=500, from_file=None, **flags):
-        return choose_hyp(TrainOptions(**flags), from_file or {}, Job(images, 100, 16, Start.SCRATCH))[0]
+        return choose_hyp(TrainOptions(**flags), from_file or {}, Job(images, 100, 16, Start.SCRATCH))
 
     assert chosen(118_287) == chosen(optimizer="SGD") == chosen(from_file=read_hyp("hyp.scratch-low.yaml")) == Hyp()
     assert chosen(from_file={"lr0": 0.003}, optimizer="Adam") == Hyp("Adam", lr0=0.003)
@@ -212,6 +236,7 @@ def test_which_recipe_applies():
         ({"cfg": "absent.yaml"}, "absent.yaml"),
         ({"hyp": "absent.yaml"}, "absent.yaml"),
         ({"weights": "absent.pt"}, "absent.pt"),
+        ({"name": ""}, "--name"),
         ({"device": "gpu7"}, "gpu7"),
         ({"device": "63"}, "CUDA devices"),
         ({"epochs": "ten"}, "--epochs.*ten"),

@@ -178,6 +178,15 @@ def test_autobalance_moves_the_weights_by_the_formula(mini_cfg):
     assert compute_loss.state_dict()["balance"].tolist() == pytest.approx([moved[0] / moved[1], 1], rel=1e-6)
 
 
+def test_autobalance_survives_a_nan_batch_and_validation(mini_cfg):
+    compute_loss = ComputeLoss(Model(mini_cfg), autobalance=True)
+    preds = [torch.zeros(1, 2, size, size, 8, requires_grad=True) for size in (8, 4)]
+    compute_loss([p * math.nan for p in preds], None)
+    with torch.inference_mode():
+        compute_loss(preds, None)
+    assert compute_loss(preds, None)[0].item() == pytest.approx(5 * math.log(2))
+
+
 def test_wrapped_models_their_hyp_and_the_evaluation_tuple(mini_cfg):
     model = Model(mini_cfg).eval()
     output, targets = model(torch.rand(1, 3, 64, 64)), torch.tensor([[0, 1, 0.4, 0.4, 0.2, 0.2]])
