@@ -27,7 +27,7 @@ class Description:
     class_count: int | None = None
     parents: Any = None
     category_ids: list[int] | None = None
-    keypoints: bool = False
+    keypoints: bool | None = None  # None where the dataset does not say
     urls: list[str] = field(default_factory=list)
     has_download_script: bool = False
     # Roboflow writes ../train/images for ./train/images, and Darknet's paths start from wherever it was run.
@@ -59,7 +59,7 @@ def describe_file(source: Path) -> Description:
         splits = {split: _texts(settings[split], split) for split in SPLITS if settings.get(split)}
         description = Description(source, str(source.parent), splits, parents=settings.get("parents"))
         description.paths_are_loose = is_darknet or "roboflow" in settings
-        description.keypoints = bool(settings.get("kpt_shape"))
+        description.keypoints = bool(settings["kpt_shape"]) if "kpt_shape" in settings else None
         downloads = _texts(settings.get("download") or [], "download")
         description.urls = [url for url in downloads if _is_url(url)]
         if len(description.urls) < len(downloads):

@@ -18,7 +18,7 @@ from .file_reading import map_files
 
 Fields = dict[str, Any]  # arrays, and values that JSON can hold
 
-_VERSION = 1  # raise it when a reader's results change
+_VERSION = 2  # raise it when a reader's results change
 # A file written this recently could be written again within one tick of its file system's clock, unnoticed.
 SETTLING_SECONDS = 2.0
 

@@ -9,14 +9,20 @@ from ..file_reading import map_files, or_error
 from ..limits import MAX_LABEL_FILE_BYTES, MAX_OBJECTS_AN_IMAGE
 from ..text_files import read_text
 from .annotations import Annotations, Collector, Word, number, shown
+from .poses import PoseTally
 
 _MAX_WORDS_IN_A_NAME = 12
+_POSE_ADVICE = "Give the dataset YAML a `kpt_shape` such as [17, 3], or `kpt_shape: []` if they are polygons"
 
 
-def read_yolo(files: Sequence[str], names: Sequence[str], keypoints: bool) -> Annotations:
-    """Read one label file an image, "" where it has none. With `keypoints`, values after the box are passed over."""
+def read_yolo(files: Sequence[str], names: Sequence[str], keypoints: bool | None) -> Annotations:
+    """Read one label file an image, "" where it has none.
+
+    With `keypoints`, values after the box are passed over. If it is None, rows that look like a pose's are refused.
+    """
     collector = Collector(len(files))
-    parser = _RowParser(collector, names, keypoints)
+    parser = _RowParser(collector, names, bool(keypoints))
+    first_pose = ""
     for image, lines in enumerate(map_files(or_error(_read_lines), files, "Reading labels")):
         if isinstance(lines, InputError):
             collector.problems.append((image, str(lines)))
@@ -27,7 +33,12 @@ def read_yolo(files: Sequence[str], names: Sequence[str], keypoints: bool) -> An
                     collector.add(image, line_number, *row)
             except ValueError as error:
                 collector.problems.append((image, f"{files[image]}:{line_number}: {error}"))
-    return collector.finish()
+            if parser.poses.is_evident and not first_pose:
+                first_pose = f"{files[image]}:{line_number}"
+    annotations = collector.finish()
+    if keypoints is None and parser.poses.prevail(len(annotations.table)):
+        raise InputError(f"{first_pose}: the rows look like boxes with keypoints. {_POSE_ADVICE}")
+    return annotations
 
 
 def _read_lines(file: str) -> list[str]:
@@ -43,6 +54,7 @@ class _RowParser:
         self.names = {" ".join(_fields(name)): name for name in names}
         self.number_like_names = {name for name in names if re.fullmatch(r"0\d+|nan|inf|infinity", name, re.IGNORECASE)}
         self.keypoints = keypoints
+        self.poses = PoseTally()
 
     def parse(self, line: str) -> tuple[Word, Sequence[float]] | None:
         """Return a row's class and `cx, cy, w, h`, or None for a blank or a comment."""
@@ -84,6 +96,8 @@ class _RowParser:
                 raise ValueError(f"the sixth column is {values[4]:g}, which is not a confidence from 0 to 1")
             self.repairs["confidences ignored"] += 1
             return values[:4]
+        if count > 5:
+            self.poses.add(values)
         if count < 4 or count % 2:
             raise ValueError(
                 f"{shown(line.strip())} has {count} numbers after the class, not 4 (a box) or 3+ pairs (a polygon)"

@@ -78,6 +78,18 @@ def test_keypoints_are_not_taken_for_a_polygon(tmp_path):
     assert contents(data) == {"a.jpg": OBJECTS[:1]}
 
 
+@pytest.mark.parametrize("points", ["0.2 0.4 0.3 0.6", "0.3 0.6 0 0", "0.2 0.4 1 0.3 0.6 1", "0.2 0.4 2"])
+def test_keypoints_without_kpt_shape_are_refused(tmp_path, points):
+    message = refusal(yolo_dataset(tmp_path, f"\n0 0.25 0.5 0.15 0.5 {points}"))
+    assert "a.txt:2: " in message and "kpt_shape" in message
+
+
+def test_polygons_that_could_pass_for_keypoints(tmp_path):
+    triangle, square = "0 0.4 0.4 0.6 0.4 0.5 0.6\n", "0 0.4 0.4 0.6 0.4 0.6 0.6 0.4 0.6\n"
+    for rows, more in [(square, ""), (triangle + square, ""), (triangle, "kpt_shape: []")]:
+        assert contents(yolo_dataset(tmp_path, rows, YAML + more)) == {"a.jpg": [((0.5, 0.5, 0.2, 0.2), [0])]}
+
+
 def test_parents_add_every_ancestor_once(tmp_path):
     yaml = "train: images/train\nnames: [insect, bee, flier, animal]\nparents: {bee: [insect, flier], insect: animal}"
     found = contents(yolo_dataset(tmp_path, f"{ROWS}3 {BOX}", yaml))
