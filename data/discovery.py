@@ -39,10 +39,10 @@ def coco_candidates(folder: str, finder: Finder) -> list[str]:
         if suffix(name) == ".json" and stem(name) not in pictures and not name.startswith(_NOT_BOXES)
     ]
     likely = [f for f in files if any(w in os.path.basename(f).lower() for w in ("instances", "coco", "annotation"))]
-    return likely or [file for file in files if _starts_like_coco(file)]
+    return likely or [file for file in files if starts_like_coco(file)]
 
 
-def _starts_like_coco(file: str) -> bool:
+def starts_like_coco(file: str) -> bool:
     try:
         with open(file, "rb") as stream:
             return re.search(rb'"(images|annotations|categories)"\s*:\s*\[', stream.read(2**16)) is not None

@@ -1,6 +1,6 @@
 """The one error type for a user's mistake."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from difflib import get_close_matches
 from typing import Any
@@ -8,6 +8,14 @@ from typing import Any
 
 class InputError(ValueError):
     """A file, flag or value from the user is wrong. The command line prints it without a traceback and exits 2."""
+
+
+class NoLabelsError(InputError):
+    """A split has no labels that can be read. Its `images` serve those who need none."""
+
+    def __init__(self, message: str, images: Sequence[str] = ()) -> None:
+        super().__init__(message)
+        self.images = images
 
 
 @contextmanager

@@ -3,22 +3,23 @@
 import os
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cache
 from pathlib import Path
 
-from ..utils.console import log
 from .description import Description
-from .discovery import coco_candidates
-from .errors import InputError
-from .formats.annotations import Annotations, Format, shown
+from .discovery import coco_candidates, starts_like_coco
+from .errors import InputError, NoLabelsError
+from .formats.annotations import IMAGE, Annotations, Format, shown
 from .formats.coco import read_coco
 from .formats.voc import read_voc
 from .formats.yolo import read_yolo
 from .images import HEIC_SUFFIXES, IMAGE_SUFFIXES
 from .limits import MAX_LIST_BYTES
-from .pairing import IMAGE_FOLDERS, LABEL_FOLDERS, pair_labels
-from .paths import Finder, split_named, suffix
+from .pairing import IMAGE_FOLDERS, LABEL_FOLDERS, Pairs, is_empty, pair_labels
+from .paths import Finder, folded, folders_above, split_named, suffix, tidy
 from .scan_cache import cached
+from .stray_labels import pair_strays
 from .text_files import read_text
 
 
@@ -50,6 +51,7 @@ class SplitReader:
         self.parts: list[Part] = []
         self.findings = Findings()
         self._seen: set[str] = set()
+        self._jsons_in = cache(lambda folder: coco_candidates(folder, finder))
         entries = [self._located(typed) for typed in description.splits[split]]
         for entry in dict.fromkeys(entries):
             self._read_entry(entry)
@@ -58,9 +60,10 @@ class SplitReader:
             kinds = " ".join(sorted(IMAGE_SUFFIXES))
             raise InputError("\n".join([f"{places} has no images ({kinds})", *self.findings.problems[:1]]))
         if not any(any(part.files) for part in self.parts):
-            raise InputError(
+            raise NoLabelsError(
                 f"{places} has images but no labels. An image a.jpg needs a.txt (YOLO) or a.xml (VOC), beside it "
-                "or in a `labels` folder that mirrors `images`; or else a COCO JSON"
+                "or in a `labels` folder that mirrors `images`; or else a COCO JSON",
+                [image for part in self.parts for image in part.images],
             )
 
     def _located(self, typed: str) -> str:
@@ -78,7 +81,7 @@ class SplitReader:
             self.findings.repairs["HEIC photos passed over"] += sum(suffix(name) in HEIC_SUFFIXES for name in files)
             self._read_images(entry, [prefix + name for prefix, listing in folders.items() for name in listing.images])
         elif suffix(entry) == ".json":
-            self._read_json(entry, [])
+            self.parts.append(self._json_part(entry, []))
         elif suffix(entry) in IMAGE_SUFFIXES:
             self._read_images(entry, [entry])
         else:
@@ -103,62 +106,111 @@ class SplitReader:
     def _read_images(self, entry: str, listed: list[str]) -> None:
         images = [image for image in dict.fromkeys(listed) if image not in self._seen]
         self._seen.update(images)
-        names, keypoints = self.description.names or [], self.description.keypoints
         # Where both exist, the text was converted from the XML, and only the XML carries the names.
-        pairs = pair_labels(images, (".txt", ".xml") if names else (".xml", ".txt"), self.finder)
-        if not any(pairs.files) and os.path.isdir(entry) and (json_file := self._json_for(entry)):
-            return self._read_json(json_file, [entry])
-        unlabelled = {image.rpartition(os.sep)[0] for image, file in zip(images, pairs.files, strict=True) if not file}
-        for file in (file for folder in sorted(unlabelled) for file in coco_candidates(folder, self.finder)):
-            log.warning(f"{file}: is not read, and images beside it have no labels. To use it, name it in a YAML")
-        self.findings.orphans += pairs.orphans
+        pairs = pair_labels(images, (".txt", ".xml") if self.description.names else (".xml", ".txt"), self.finder)
+        has_files = any(pairs.files)
+        in_json = self._read_jsons(entry, images, pairs.files)
+        rest = {image: index for index, image in enumerate(images) if not pairs.files[index] and image not in in_json}
+        strays = pair_strays(rest, pairs, entry, self.description.root, self.finder) if rest else 0
+        unlabelled = {image for image, index in rest.items() if not pairs.files[index]}
+        _refuse_cvat_xml(unlabelled, images)
+        # A JSON lists its own background images, so in a folder that has nothing else, others are not of the dataset.
+        unlisted = unlabelled if in_json and not has_files and os.path.isdir(entry) else set()
+        taken = set(pairs.files) if strays else ()
+        orphans = [file for file in pairs.orphans if file not in taken]
+        self.findings.orphans += orphans
         self.findings.repairs.update(
             {
                 "images listed again": len(listed) - len(images),
-                "images with no label file taken as background": pairs.files.count(""),
-                "label files with no image": len(pairs.orphans),
+                "images with no label file taken as background": len(unlabelled) - len(unlisted),
+                "images that no JSON lists passed over": len(unlisted),
+                "label files found by name in another folder": strays,
+                "label files with no image": len(orphans),
                 "second label files passed over": len(pairs.passed_over),
             }
         )
+        self._read_files(entry, images, pairs, in_json | unlisted)
+
+    def _read_files(self, entry: str, images: list[str], pairs: Pairs, left_out: set[str]) -> None:
+        names, keypoints = self.description.names or [], self.description.keypoints
         readers: dict[Format, Callable[[list[str]], Annotations]] = {
             "yolo": lambda files: read_yolo(files, names, keypoints),
             "voc": read_voc,
         }
         formats = ["voc" if file[-4:].lower() == ".xml" else "yolo" for file in pairs.files]
         for form, read in readers.items():
-            if chosen := [index for index, own in enumerate(formats) if own == form]:
+            if chosen := [index for index, own in enumerate(formats) if own == form and images[index] not in left_out]:
                 files, key = [pairs.files[index] for index in chosen], f"{form} {entry}"
                 annotations = _annotations(key, files, read, [names, keypoints])
                 position = {index: place for place, index in enumerate(chosen)} if pairs.problems else {}
                 annotations.problems += [(position[i], text) for i, text in pairs.problems if i in position]
                 self.parts.append(Part(key, form, [images[index] for index in chosen], files, annotations))
 
-    def _json_for(self, folder: str) -> str | None:
-        """Return the COCO JSON in an image folder, or the one near it that carries its name."""
-        found = coco_candidates(folder, self.finder)
-        for below in (Path(folder), Path(folder).parent):
-            if not found and (split := split_named(Path(folder).name)):
-                found = [
-                    f for f in coco_candidates(str(below.parent), self.finder) if split_named(Path(f).name) == split
-                ]
-        if not found and Path(folder).name.lower() in IMAGE_FOLDERS:
-            found = coco_candidates(os.path.dirname(folder), self.finder)
-        if len(found) > 1:
-            raise InputError(f"{folder}: its labels could be in {found[0]} or {found[1]}; name one COCO JSON in a YAML")
-        return found[0] if found else None
+    def _read_jsons(self, entry: str, images: list[str], files: list[str]) -> set[str]:
+        """Read the COCO JSONs around these images for those with no labels in `files`. Return the images read."""
+        is_folder = os.path.isdir(entry)
+        whole = is_folder and not any(files)
+        homes: dict[str, str] = {}
+        for folder in self.finder.walk(entry) if is_folder else sorted({i.rpartition(os.sep)[0] for i in images}):
+            found = [f for f in self._jsons_for(folder) if (whole and folder == entry) or starts_like_coco(f)]
+            if whole and len(found) > 1:
+                raise InputError(
+                    f"{folder}: its labels could be in {found[0]} or {found[1]}; name one COCO JSON in a YAML"
+                )
+            for file in found:
+                homes.setdefault(file, folder)
+        if not homes:
+            return set()
+        wanted = {image for image, file in zip(images, files, strict=True) if not file or is_empty(file)}
+        read_from: dict[str, str] = {}
+        for file, folder in homes.items() if whole or wanted else ():
+            part = self._json_part(file, [folder])
+            if not whole:
+                # Where label files were made from it, or a list chooses among its images, it need not have them all.
+                is_alone = is_folder and wanted.issuperset(filter(None, part.images))
+                part = _labelled_among(part, wanted, keep_missing=is_alone)
+            for image in filter(None, part.images):
+                if (other := read_from.setdefault(image, file)) != file:
+                    raise InputError(f"{image}: its labels could be in {other} or {file}; name one COCO JSON in a YAML")
+            if part.images:
+                self.parts.append(part)
+        return set(read_from)
 
-    def _read_json(self, file: str, folders: Sequence[str]) -> None:
+    def _jsons_for(self, folder: str) -> list[str]:
+        """Return the COCO JSONs in an image folder, or those near it that carry its name."""
+        found, parent = self._jsons_in(folder), os.path.dirname(folder)
+        for above in (parent, os.path.dirname(parent)):
+            if not found and (split := split_named(os.path.basename(folder))):
+                found = [file for file in self._jsons_in(above) if split_named(os.path.basename(file)) == split]
+        return self._jsons_in(parent) if not found and os.path.basename(folder).lower() in IMAGE_FOLDERS else found
+
+    def _json_part(self, file: str, folders: Sequence[str]) -> Part:
         annotations = _annotations(f"coco {file}", [file], lambda files: read_coco(files[0]), None)
         bases = list(dict.fromkeys([*folders, *self._image_folders_for(Path(file))]))
         images = self.finder.locate_images(annotations.file_names, bases)
+        namesakes: list[list[str]] = [[]] * len(images)
+        if not any(images):
+            namesakes = self._images_named(annotations.file_names, folders[0] if folders else os.path.dirname(file))
+            images = [paths[0] if len(paths) == 1 else "" for paths in namesakes]
         uses = Counter(images)
         for index, image in enumerate(images):
             if not image or uses[image] > 1:
                 fault = f"is listed under {uses[image]} ids" if image else "is not found"
+                if len(namesakes[index]) > 1:
+                    fault = f"could be {namesakes[index][0]} or {namesakes[index][1]}"
                 annotations.problems.append(
                     (index, f"{file}: the image {shown(annotations.file_names[index])} {fault}")
                 )
-        self.parts.append(Part(f"coco {file}", "coco", images, [file] * len(images), annotations))
+        return Part(f"coco {file}", "coco", images, [file] * len(images), annotations)
+
+    def _images_named(self, typed: Sequence[str], top: str) -> list[list[str]]:
+        """Return the images of each name anywhere under a folder, but not another split's. makesense gives no paths."""
+        by_name: dict[str, list[str]] = {}
+        for folder in self.finder.walk(top, readable_only=True):
+            if split_named(folder[len(top) :]) in (None, self.split):
+                for name in self.finder.listing(folder).images:
+                    by_name.setdefault(folded(name), []).append(os.path.join(folder, name))
+        return [by_name.get(folded(tidy(path).rpartition("/")[2]), []) for path in typed]
 
     def _image_folders_for(self, file: Path) -> list[str]:
         """Return where a JSON's images may be: first the folders that carry its name or its split's, then any near."""
@@ -172,6 +224,27 @@ class SplitReader:
         named += [str(path) for path in children if split_named(path.name) == split]
         own = [path for base in named for path in (base, *self.finder.subfolders(base, IMAGE_FOLDERS))]
         return general[:1] + own + general if split_named(file.parent.name) else own + general
+
+
+def _labelled_among(part: Part, wanted: set[str], keep_missing: bool) -> Part:
+    """Return a JSON's part for the wanted images that it has labels for, sound or not."""
+    labelled = {*part.annotations.table[:, IMAGE].tolist(), *(index for index, _ in part.annotations.problems)}
+    kept = [i for i, image in enumerate(part.images) if i in labelled and (image in wanted if image else keep_missing)]
+    images = [part.images[index] for index in kept]
+    return replace(part, images=images, files=part.files[: len(kept)], annotations=part.annotations.take(kept))
+
+
+def _refuse_cvat_xml(unlabelled: set[str], images: Sequence[str]) -> None:
+    """CVAT's own format is one annotations.xml above the images. It is harmless once they have other labels."""
+    if not unlabelled:
+        return
+    for folder in sorted(folders_above(unlabelled) - folders_above(i for i in images if i not in unlabelled)):
+        if os.path.isfile(file := os.path.join(folder, "annotations.xml")):
+            raise NoLabelsError(
+                f"{file}: CVAT's own XML (CVAT for images or video) is not read. Export the task as COCO 1.0, "
+                "YOLO 1.1 or PASCAL VOC 1.1 instead",
+                images,
+            )
 
 
 def _annotations(key: str, files: list[str], read: Callable[[list[str]], Annotations], settings: object) -> Annotations:

@@ -2,26 +2,51 @@
 
 import os
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from itertools import product
 from urllib.parse import unquote
 
+from .errors import InputError
+from .limits import MAX_LABEL_FILE_BYTES
 from .paths import Finder, folded, stem, suffix
+from .text_files import read_bytes
 
 IMAGE_FOLDERS = ("images", "jpegimages", "image", "imgs", "img")
 LABEL_FOLDERS = ("labels", "annotations", "label", "annotation", "annots", "xmls", "xml")
-_NOT_LABELS = re.compile(r"readme|(_?classes|labels|license|notes|train|trainval|val|valid|test)\.", re.IGNORECASE)
+NOT_LABELS = re.compile(r"readme|(_?classes|labels|license|notes|train|trainval|val|valid|test)\.", re.IGNORECASE)
 
 
 @dataclass
 class Pairs:
     files: list[str]  # each image's label file, or ""
+    suffixes: Sequence[str]  # the preferred one first
     problems: list[tuple[int, str]] = field(default_factory=list)  # an image's index, and the message
     orphans: list[str] = field(default_factory=list)  # label files that belong to no image
-    passed_over: list[str] = field(default_factory=list)  # an image's second label file in the same format
+    passed_over: list[str] = field(default_factory=list)  # an image's second label file: in the same format, or empty
+    used: dict[str, set[str]] = field(default_factory=lambda: defaultdict(set))  # by folder, the files with an image
+
+    def offer(self, index: int, file: str) -> None:
+        """An image keeps the first file that it is offered, unless that is empty and a later one is not."""
+        if not (first := self.files[index]):
+            self.files[index] = file
+        elif is_empty(first) and not is_empty(file):
+            self.files[index] = file
+            self.passed_over.append(first)
+        elif suffix(first) == suffix(file):
+            self.passed_over.append(file)
+
+
+def is_empty(file: str) -> bool:
+    """Say whether a label file has no objects. One that cannot be read is left for its reader to report."""
+    try:
+        if suffix(file) == ".txt":
+            return os.path.getsize(file) < len("0 1 1 1 1")
+        return re.search(rb"<object[\s>]", read_bytes(file, MAX_LABEL_FILE_BYTES), re.IGNORECASE) is None
+    except (OSError, InputError):
+        return False
 
 
 def label_folders(folder: str, finder: Finder) -> tuple[list[str], list[str]]:
@@ -49,7 +74,7 @@ def pair_labels(images: Sequence[str], suffixes: Sequence[str], finder: Finder) 
     for index, image in enumerate(images):
         folder, _, name = image.rpartition(os.sep)
         by_folder.setdefault(folder, {})[name] = index
-    pairs = Pairs([""] * len(images))
+    pairs = Pairs([""] * len(images), suffixes)
     label_files = cache(lambda place, wanted: _LabelFiles(place, wanted, finder))
     for folder, indices in by_folder.items():
         own, shared = label_folders(folder, finder)
@@ -94,18 +119,15 @@ class _LabelFiles:
 
     def orphans(self, matches: dict[str, str]) -> list[str]:
         spare = sorted(set(self.by_stem.values()).difference(matches.values()))
-        return [os.path.join(self.place, name) for name in spare if not _NOT_LABELS.match(name)]
+        return [os.path.join(self.place, name) for name in spare if not NOT_LABELS.match(name)]
 
 
 def _assign(matches: dict[str, str], indices: dict[str, int], place: str, pairs: Pairs) -> None:
     prefix = os.path.join(place, "")
+    pairs.used[place].update(matches.values())
     for image, file in matches.items():
-        if (index := indices.get(image)) is None:
-            continue
-        if not pairs.files[index]:
-            pairs.files[index] = prefix + file
-        elif suffix(pairs.files[index]) == suffix(file):
-            pairs.passed_over.append(prefix + file)
+        if (index := indices.get(image)) is not None:
+            pairs.offer(index, prefix + file)
 
 
 def _refuse_shared_files(images: Sequence[str], pairs: Pairs) -> None:

@@ -6,7 +6,7 @@ Paths are plain strings here: `pathlib` would take seconds for a hundred thousan
 import os
 import re
 import unicodedata
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache
@@ -91,6 +91,16 @@ def stem(name: str) -> str:
     return name.rpartition(".")[0]
 
 
+def folders_above(files: Iterable[str]) -> set[str]:
+    """Return every folder that these files are in, at any depth."""
+    folders: set[str] = set()
+    for folder in {file.rpartition(os.sep)[0] for file in files}:
+        while folder not in folders:
+            folders.add(folder)
+            folder = os.path.dirname(folder)
+    return folders
+
+
 @dataclass
 class Listing:
     """A folder's sorted contents, without hidden files, our own runs and what operating systems leave behind."""
@@ -130,11 +140,13 @@ class Finder:
             self._subfolders[key] = [os.path.join(folder, c) for name in names for c in present if c.lower() == name]
         return list(self._subfolders[key])
 
-    def walk(self, top: str) -> Iterator[str]:
+    def walk(self, top: str, readable_only: bool = False) -> Iterator[str]:
         """Yield a folder and all below it, following links but visiting each folder once."""
         seen, pending = set(), [top]
         while pending:
             folder = pending.pop()
+            if readable_only and not os.access(folder, os.R_OK | os.X_OK):
+                continue
             if (real := os.path.realpath(folder)) not in seen:
                 seen.add(real)
                 yield folder

@@ -104,8 +104,8 @@ def _read(description: Description, splits: Sequence[str], skip_bad: bool) -> li
     problems = list(dict.fromkeys(problem for scan in in_order for problem in scan.findings.problems))
     datasets = [scan.dataset for scan in scans if scan.dataset]
     can_skip = len(datasets) == len(scans)
-    if in_order[0].dataset is None and len(problems) == 1:
-        raise InputError(problems[0])
+    if in_order[0].error and len(problems) == 1:
+        raise in_order[0].error
     if problems and skip_bad and can_skip:
         log.warning(_problem_report(description, problems, "those images are left out"))
     elif problems:

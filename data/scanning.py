@@ -25,6 +25,7 @@ class Scan:
     split: str
     dataset: Dataset | None
     findings: Findings
+    error: InputError | None = None  # why there is no dataset
 
     def summary(self) -> str:
         assert self.dataset is not None
@@ -49,7 +50,7 @@ class Scanner:
         try:
             reader = self._reader(split)
         except InputError as error:
-            return Scan(split, None, Findings([str(error)]))
+            return Scan(split, None, Findings([str(error)]), error)
         self._warn_of_other_orders(reader.parts)
         own = reader.findings
         findings = Findings(list(own.problems), own.repairs.copy(), own.orphans)

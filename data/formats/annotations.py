@@ -3,7 +3,7 @@
 from array import array
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import numpy as np
@@ -34,6 +34,21 @@ class Annotations:
     file_names: list[str] = field(default_factory=list)
     image_ids: list[int | str] = field(default_factory=list)
     category_ids: dict[str, int] = field(default_factory=dict)
+
+    def take(self, images: list[int]) -> "Annotations":
+        """Return a COCO JSON's labels for some of its images."""
+        position = np.full(len(self.file_names), -1)
+        position[images] = range(len(images))
+        table = self.table.copy()
+        table[:, IMAGE] = position[table[:, IMAGE].astype(int)]
+        return replace(
+            self,
+            table=table[table[:, IMAGE] >= 0],
+            stated_sizes=self.stated_sizes[images],
+            problems=[(int(position[i]), text) for i, text in self.problems if i >= 0 and position[i] >= 0],
+            file_names=[self.file_names[index] for index in images],
+            image_ids=[self.image_ids[index] for index in images],
+        )
 
 
 class Collector:

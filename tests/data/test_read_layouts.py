@@ -72,6 +72,16 @@ def lay_out(root, files):
         "images/day/a.jpg labels/day/a.txt classes.txt train.txt=Images/Day/a.jpg",
         "train_images/a.jpg train_labels/a.txt val_images/v.jpg classes.txt",
         "data/obj/a.jpg data/obj/a.txt data/obj/classes.txt train.txt=data/obj/a.jpg",
+        "a.jpg a.txt=| a.xml classes.txt",
+        "a.jpg a.txt=| coco.json",
+        "images/a.jpg labels/a.txt=| images/a.txt classes.txt",
+        "images/train/day/1/a.jpg labels/train/a.txt classes.txt",
+        "images/a.jpg labels/day/a.txt labels/day/gone.txt classes.txt",
+        "images/train/x/a.jpg images/val/y/a.jpg labels/train/a.txt labels/val/a.txt=| classes.txt",
+        "a.jpg labels_my-project_2024-05-01-10-20-30/a.xml",  # makesense
+        'images/a.jpg labels_bugs_2024-05-01/a.txt data.yaml={"train":"images"} classes.txt',
+        "holiday/a.jpg labels_bugs_2024-05-01.json",
+        "images/a.jpg labels/a.txt annotations.xml classes.txt",
     ],
 )
 def test_a_folder_is_read_as_its_tool_left_it(tmp_path, files):
@@ -99,7 +109,9 @@ def test_a_label_file_named_after_a_url(tmp_path):
     ("files", "mention"),
     [
         ("classes.txt x/a.jpg x/a.txt y/b.jpg y/b.txt y/classes.txt=bee|ant", "has 'bee' as class 0"),
-        ("classes.txt x/a.jpg x/_annotations.coco.json y/b.jpg y/b.txt", "coco.json: is not read"),
+        ("classes.txt a.jpg a.txt=| a.xml", "second label files passed over: 1"),
+        ("a.jpg b.jpg coco.json", "images that no JSON lists passed over: 1"),
+        ("images/a.jpg labels/day/a.xml", "found by name in another folder: 1"),
         ("classes.txt a.jpg a.txt b.HEIC", "HEIC photos passed over: 1"),
     ],
 )
@@ -108,6 +120,41 @@ def test_what_is_passed_over_is_mentioned(tmp_path, files, mention, caplog, monk
     with caplog.at_level("INFO", "yolov3"):
         read_dataset(lay_out(tmp_path, files))
     assert mention in caplog.text
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        "x/a.jpg x/_annotations.coco.json y/b.jpg y/b.txt classes.txt",
+        "x/a.jpg x/_annotations.coco.json y/b.jpg y/_annotations.coco.json=b.jpg",
+        "x/images/a.jpg x/annotations/instances_default.json y/b.jpg y/b.xml",
+        "a.jpg b.jpg b.xml coco.json",
+        "a.jpg b.jpg b.xml coco.json train.txt=a.jpg|b.jpg",
+        "images/a.jpg images/x/y/b.jpg labels/a.txt labels/b.txt classes.txt",
+    ],
+)
+def test_labels_of_several_kinds_and_places_are_all_read(tmp_path, files):
+    assert contents(lay_out(tmp_path, files)) == {"a.jpg": OBJECTS, "b.jpg": OBJECTS}
+    assert len(read_dataset(tmp_path)) == 2
+
+
+def test_a_json_serves_only_the_images_that_have_no_label_file(tmp_path):
+    document = coco_document("b.jpg")
+    document["images"][:0] = [{"id": 1, "file_name": "a.jpg"}, {"id": 2, "file_name": "elsewhere.jpg"}]
+    document["annotations"] += [{"image_id": key, "category_id": 1, "bbox": [2, 2, 9, 9]} for key in (1, 2)]
+    write_json(lay_out(tmp_path, "a.jpg a.xml b.jpg c.jpg") / "coco.json", document)
+    assert contents(tmp_path) == {"a.jpg": OBJECTS, "b.jpg": OBJECTS, "c.jpg": []}
+
+
+def test_a_split_may_be_spelt_two_ways(tmp_path):
+    lay_out(tmp_path, "images/train/a.jpg labels/train/a.txt=| images/valid/a.jpg labels/val/a.txt classes.txt")
+    assert contents(tmp_path, "val") == {"a.jpg": OBJECTS}
+
+
+def test_a_background_does_not_take_the_labels_of_its_namesake(tmp_path):
+    data = yolo_dataset(tmp_path)
+    picture(lay_out(tmp_path, "labels_old/train/a.txt labels/val/gone.txt") / "images/val/a.jpg")
+    assert contents(data, "val") == {"a.jpg": [], "v.jpg": OBJECTS}
 
 
 def test_folders_sorted_by_subject_are_one_split(tmp_path):
@@ -130,6 +177,14 @@ def test_without_names_a_folder_numbers_its_classes(tmp_path):
         ("a.jpg a.txt classes.txt=ant||bee", "class 1 needs a name"),
         ("a.jpg coco1.json coco2.json", "name one COCO JSON"),
         ("train1/a.jpg train1/a.txt train2/a.jpg", "could both be the train split"),
+        ("x/a.jpg x/coco.json coco.json=x/a.jpg", "name one COCO JSON"),
+        ("x/a.jpg x/coco.json=gone.jpg y/b.jpg y/b.txt classes.txt", "'gone.jpg' is not found"),
+        ("x/a.jpg y/a.jpg coco.json", "the image 'a.jpg' could be"),
+        ("images/a.jpg labels/x/a.txt labels/y/a.txt", "could hold the labels of"),
+        ("images/x/1/a.jpg images/y/1/a.jpg labels/a.txt", "could belong to"),
+        ("images/train/a.jpg images/val/v.jpg labels/val/v.txt labels/val/a.txt", "in another split"),
+        ("images/a.jpg annotations.xml", "Export the task as COCO"),
+        ("x/images/a.jpg x/annotations.xml y/b.jpg y/b.xml", "CVAT's own XML"),
         ("a.heic a.txt", "has no images"),
         (
             "day1/a.jpg day1/a.txt day1/b.jpg b.jpg classes.txt train.txt=day1/a.jpg|day1/c.jpg",
