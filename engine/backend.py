@@ -16,9 +16,7 @@ from .devices import select_device, select_dtype
 from .formats import export_format
 from .inference import TorchNetwork
 from .network import Network
-from .weights import check_cfg_is_used, locate_weights, names_in, read_for_inference
-
-Source = str | Path | Weights
+from .weights import Source, check_cfg_is_used, is_darknet, locate_sources, names_in, read_for_inference
 
 
 class DetectMultiBackend(nn.Module):
@@ -45,15 +43,16 @@ class DetectMultiBackend(nn.Module):
             raise InputError("dnn=True is not carried over from ultralytics/yolov3; ONNX files run in ONNX Runtime")
         if fp16 and amp == "bf16":
             raise InputError("--half and --amp bf16 contradict each other; give one")
-        typed = [weights] if isinstance(weights, Source) else list(weights)
-        if not typed:
-            raise InputError("--weights needs at least one file")
-        sources = [source if isinstance(source, Weights) else locate_weights(source) for source in typed]
+        sources = locate_sources(weights)
         self.path = next((source for source in sources if isinstance(source, Path)), None)
         self.device = select_device(device)
         check_cfg_is_used(cfg, sources)
         members = [_open(source, self.device, "fp16" if fp16 else amp, fuse, cfg, data) for source in sources]
         self.members: Any = nn.ModuleList(members)
+        unnamed = [member for member in members if not member.metadata.names]
+        for member in unnamed:
+            _name_classes(member, sources[members.index(member)], data)
+        self.needs_names = bool(unnamed) or any(isinstance(source, Path) and is_darknet(source) for source in sources)
         _check_agreement(members)
 
         first = members[0].metadata
@@ -67,6 +66,7 @@ class DetectMultiBackend(nn.Module):
         self.multi_label = any(member.metadata.multi_label for member in members)
         self.thresholds = first.thresholds if len(members) == 1 else None
         self.input_size = next(filter(None, (member.metadata.input_size for member in members)), None)
+        self._warned_of_iou = False
 
     @property
     def model(self) -> Any:
@@ -82,7 +82,7 @@ class DetectMultiBackend(nn.Module):
         """
         if visualize:
             raise InputError("visualize=True is not carried over; feature_maps(images) returns each layer's output")
-        self._check_input(im.shape, "(batch, 3, height, width)")
+        self._check_input(im, channels_last=False)
         if (augment or len(self.members) > 1) and any(member.metadata.nms_conf is not None for member in self.members):
             raise InputError("the output of an export with NMS cannot be pooled here; use `candidates`")
         outputs = [(view, member(view.images)) for member in self.members for view in self._views(member, im, augment)]
@@ -98,7 +98,7 @@ class DetectMultiBackend(nn.Module):
 
         `images` is (batch, height, width, 3) uint8 RGB. A row is cx, cy, w, h in pixels, objectness, class scores.
         """
-        self._check_input(images.movedim(-1, 1).shape, "(batch, height, width, 3)")
+        self._check_input(images, channels_last=True)
         indices, rows = [], []
         for member in self.members:
             for view in self._views(member, member.prepare(images), augment):
@@ -136,15 +136,29 @@ class DetectMultiBackend(nn.Module):
             size = self.input_size[::-1] if self.input_size else imgsz[2:]
             self(torch.zeros(*imgsz[:2], *size, device=self.device))
 
+    def check_iou(self, iou: float) -> None:
+        """Warn, once, if an export's own NMS has already dropped boxes that this threshold would keep."""
+        built_in = min(iou if member.metadata.nms_iou is None else member.metadata.nms_iou for member in self.members)
+        if built_in < iou and not self._warned_of_iou:
+            self._warned_of_iou = True
+            log.warning(
+                f"the export has NMS built in at an IoU of {built_in:g}, so {iou:g} has no effect. Export again"
+            )
+
     def _views(self, member: Network, images: Tensor, augment: bool) -> Iterator[View]:
         if not augment:
             return iter([View(images)])
         return augmented_views(images, member.metadata.stride, keep_size=member.metadata.input_size is not None)
 
-    def _check_input(self, shape: torch.Size, layout: str) -> None:
-        if len(shape) != 4:
-            raise InputError(f"images are a {layout} tensor, not one of {len(shape)} dimensions")
-        channels, height, width = shape[1:]
+    def _check_input(self, images: Tensor, channels_last: bool) -> None:
+        layout = "(batch, height, width, 3)" if channels_last else "(batch, 3, height, width)"
+        if not isinstance(images, Tensor):
+            raise InputError(
+                f"images are a {layout} tensor, not {type(images).__name__}. For arrays and files, use `load`"
+            )
+        if images.ndim != 4:
+            raise InputError(f"images are a {layout} tensor, not one of {images.ndim} dimensions")
+        channels, height, width = (images.movedim(-1, 1) if channels_last else images).shape[1:]
         if channels != self.channels:
             raise InputError(f"the network takes images with {self.channels} channels, not {channels}")
         if self.input_size not in (None, (width, height)):
@@ -160,23 +174,20 @@ def _open(
     source: Path | Weights, device: torch.device, amp: str, fuse: bool, cfg: str | None, data: str | Path | None
 ) -> Network:
     if isinstance(source, Path) and export_format(source):
-        return _open_export(source, device, amp, data)
+        from .runtimes import open_export
+
+        return open_export(source, device, amp)
     dtype = select_dtype(amp, device)
     if isinstance(source, Weights):
         return TorchNetwork(source, device, dtype, copy=True, fuse=fuse)
     return TorchNetwork(read_for_inference(source, cfg, data), device, dtype, copy=False, fuse=fuse)
 
 
-def _open_export(path: Path, device: torch.device, amp: str, data: str | Path | None) -> Network:
-    from .runtimes import open_export
-
-    network = open_export(path, device, amp)
-    if not network.metadata.names:
-        names = names_in(data) if data else numbered_names(network.class_count)
-        if len(names) != network.class_count:
-            raise InputError(f"{path} has {network.class_count} unnamed classes, but {data} names {len(names)}")
-        network.metadata.names = names
-    return network
+def _name_classes(export: Any, path: object, data: str | Path | None) -> None:
+    names = names_in(data) if data else numbered_names(export.class_count)
+    if len(names) != export.class_count:
+        raise InputError(f"{path} has {export.class_count} unnamed classes, but {data} names {len(names)}")
+    export.metadata.names = names
 
 
 def _check_agreement(members: Sequence[Network]) -> None:

@@ -38,8 +38,9 @@ def read_cfg(path: str | Path) -> tuple[Spec, int | None]:
 def header_size(path: Path) -> int | None:
     """Return the bytes before the values, or None if the file does not start as Darknet's do."""
     with path.open("rb") as file:
-        major, minor, revision = _VERSION.unpack(file.read(_VERSION.size).ljust(_VERSION.size, b"\xff"))
-    if max(major, minor, revision) >= 1000:
+        start = file.read(4096)
+    major, minor, revision = _VERSION.unpack_from(start.ljust(_VERSION.size, b"\xff"))
+    if max(major, minor, revision) >= 1000 or not any(start):  # converters write version 0.0.0, but values follow
         return None
     return _VERSION.size + (8 if 10 * major + minor >= 2 else 4)  # then comes the count of images seen
 

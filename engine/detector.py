@@ -38,6 +38,7 @@ class Detector:
             max(pixels // (self.limit[0] * self.limit[1]), 1), MAX_DEFAULT_BATCH
         )
         multi_label = backend.multi_label if options.multi_label is None else options.multi_label
+        backend.check_iou(options.iou_thres)
         self._suppress = Suppression(
             conf=_thresholds(backend, options.conf_thres, thresholds),
             iou=options.iou_thres,

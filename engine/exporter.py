@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..data.errors import InputError
+from ..data.errors import InputError, NoLabelsError
 from ..data.images import read_image
 from ..data.letterbox import Letterbox, padded_size, scaled_size
 from ..data.reading import describe_dataset, read_dataset
@@ -110,10 +110,16 @@ class Exporter:
         data = self.options.data
         if not data or is_names_file(data):
             if self.options.int8:
-                raise InputError("--int8 is calibrated on images like those it will see; give a dataset as --data")
+                raise InputError(
+                    "--int8 is calibrated on images like those it will see; give a folder of them as --data"
+                )
             return []
         splits = describe_dataset(data).splits
-        paths = read_dataset(data, "train" if "train" in splits else next(iter(splits), "train"), skip_bad=True).paths
+        split = "train" if "train" in splits else next(iter(splits), "train")
+        try:
+            paths = read_dataset(data, split, skip_bad=True).paths
+        except NoLabelsError as error:
+            paths = np.array(error.images)
         return np.random.default_rng(0).permutation(paths)[: self.options.calibration_images].tolist()
 
     def _batch(self, start: int, count: int, size: tuple[int, int]) -> Tensor:
@@ -136,7 +142,9 @@ class Exporter:
 
     def _write(self, format_name: str, precision: str, nms: bool, path: Path) -> None:
         options = self.options
-        metadata = replace(self.metadata, nms_conf=options.conf_thres if nms else None)
+        metadata = (
+            replace(self.metadata, nms_conf=options.conf_thres, nms_iou=options.iou_thres) if nms else self.metadata
+        )
         # OpenVINO stores fp16 weights from an fp32 graph, and picks its own precision when it runs.
         dtype = torch.float16 if precision == "fp16" and format_name != "openvino" else torch.float32
         example = torch.zeros(options.batch_size, 3, *self.size[::-1], dtype=dtype)

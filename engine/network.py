@@ -23,6 +23,7 @@ class Metadata:
     run: dict[str, Any] = field(default_factory=dict)
     input_size: tuple[int, int] | None = None  # the width and height that a static export demands
     nms_conf: float | None = None  # the threshold of an export that has NMS built in
+    nms_iou: float | None = None
 
 
 class Network(nn.Module, ABC):

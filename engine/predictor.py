@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence, Set
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
@@ -14,15 +14,15 @@ from PIL import Image
 from ..data.errors import InputError
 from ..data.images import decode_image, read_image, to_rgb
 from ..data.sources_urls import HTTP_SCHEMES, fetch_image, public_address, scheme_of
+from ..utils.console import log
 from .backend import DetectMultiBackend
 from .checkpoint import Weights
 from .detector import Detector
 from .devices import select_device
 from .options.detect import DEFAULT_CONFIDENCE, DEFAULT_IOU, DEFAULT_MAX_DETECTIONS, DetectOptions
 from .results import Results
-from .weights import locate_weights
+from .weights import Source, locate_sources
 
-WeightsSource = str | Path | Weights
 Device = str | int | torch.device | None
 Confidence = float | str | Mapping[Any, float]
 
@@ -35,7 +35,7 @@ class Predictor:
 
     def __init__(
         self,
-        weights: WeightsSource | Sequence[WeightsSource] = "best.pt",
+        weights: Source | Sequence[Source] = "best.pt",
         device: Device = None,
         *,
         amp: str = "auto",
@@ -43,7 +43,7 @@ class Predictor:
         data: str | Path | None = None,
         conf: Confidence = DEFAULT_CONFIDENCE,
         iou: float = DEFAULT_IOU,
-        classes: Sequence[int | str] | None = None,
+        classes: Collection[int | str] | None = None,
         max_det: int = DEFAULT_MAX_DETECTIONS,
         agnostic: bool = False,
         multi_label: bool | None = None,
@@ -53,10 +53,11 @@ class Predictor:
         `conf` is a number, "auto" for the checkpoint's threshold of each class, or a map by class name. `cfg` and
         `data` give Darknet weights their network and their names. `multi_label` defaults to how the model was trained.
         """
-        given = [weights] if isinstance(weights, WeightsSource) else weights
-        self._weights = [each if isinstance(each, Weights) else locate_weights(each).absolute() for each in given]
+        self._weights = [each if isinstance(each, Weights) else each.absolute() for each in locate_sources(weights)]
         self._files: dict[str, Any] = {"cfg": cfg and os.fspath(cfg), "data": data}
         self._open(device, amp)
+        if data and not self.model.needs_names:
+            log.warning(f"data={data} is ignored, as these weights name their classes. To rename them, set `names`")
         self.conf, self.iou, self.classes, self.max_det, self.agnostic = conf, iou, classes, max_det, agnostic
         self.multi_label = self.model.multi_label if multi_label is None else multi_label
         self._detector(None, False)  # a wrong setting is reported where it was made
@@ -122,12 +123,13 @@ class Predictor:
 
     def _detector(self, size: Any, augment: bool) -> Detector:
         by_class = self.conf if isinstance(self.conf, Mapping) else None
+        classes = self.classes.tolist() if isinstance(self.classes, np.ndarray | torch.Tensor) else self.classes
         settings = {
             "imgsz": size,
             "augment": augment,
             "conf_thres": self.conf if by_class is None else DEFAULT_CONFIDENCE,
             "iou_thres": self.iou,
-            "classes": self.classes.tolist() if isinstance(self.classes, np.ndarray | torch.Tensor) else self.classes,
+            "classes": list(classes) if isinstance(classes, Set) else classes,
             "max_det": self.max_det,
             "agnostic_nms": self.agnostic,
             "multi_label": self.multi_label,

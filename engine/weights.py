@@ -1,12 +1,14 @@
 """From what a user typed after `--weights` to a network."""
 
-from collections.abc import Sequence
+import os
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import torch
 
 from ..data.class_names import read_names_file
-from ..data.errors import InputError, blame
+from ..data.errors import InputError, NoLabelsError, blame
 from ..models.yolo import Model
 from ..utils.console import log
 from .checkpoint import Weights, from_checkpoint, read_checkpoint
@@ -15,12 +17,15 @@ from .formats import export_format
 from .peer_checkpoint import read_peer_checkpoint
 from .runs import TRAINING_RUNS, newest_checkpoint
 
+Source = str | Path | Weights
+
 RELEASE_URL = "https://github.com/ultralytics/yolov3/releases/download/v9.6.0/"
 RELEASED = ("yolov3.pt", "yolov3-spp.pt", "yolov3-tiny.pt")
 _FOREIGN_STARTS = {
     b"version https://git-lfs": "is a Git LFS pointer, not the weights. Run `git lfs pull`",
     b"<": "is a web page, not the weights. Download them again",
     b"\x80": "is a bare pickle, or a checkpoint from before torch 1.6. Neither is read",
+    bytes(12): "is filled with zeros, as an interrupted copy or download leaves it. Fetch it again",
     b"": "is not a PyTorch checkpoint or Darknet weights",
 }
 
@@ -31,6 +36,8 @@ def locate_weights(name: str | Path) -> Path:
     Unless it is in the current folder, a bare best.pt or last.pt is the newest run's, and a released model's name is
     downloaded.
     """
+    if not isinstance(name, str | os.PathLike):
+        raise InputError(f"weights are given as a file's path, or a list of them, not as {type(name).__name__}")
     if not str(name):
         raise InputError("--weights is empty; it takes a file")
     path = Path(name).expanduser()
@@ -46,6 +53,14 @@ def locate_weights(name: str | Path) -> Path:
 
         return download(RELEASE_URL + path.name, path)
     raise InputError(f"{name}: no such weights file. The names that download themselves are {', '.join(RELEASED)}")
+
+
+def locate_sources(weights: Source | Iterable[Source]) -> list[Path | Weights]:
+    """Locate one network, or those of an ensemble."""
+    given = list(weights) if isinstance(weights, Iterable) and not isinstance(weights, str | bytes) else [weights]
+    if not given:
+        raise InputError("--weights needs at least one file")
+    return [source if isinstance(source, Weights) else locate_weights(source) for source in given]
 
 
 def is_darknet(path: Path) -> bool:
@@ -76,7 +91,10 @@ def read_weights(
 
 def read_for_inference(path: Path, cfg: str | None, data: str | Path | None) -> Weights:
     """Read whole weights. `data`, a dataset or a .names file, is opened only if they do not name their classes."""
-    return read_weights(path, cfg, names_in(data) if data and is_darknet(path) else None)
+    names = None
+    with suppress(NoLabelsError):  # images alone can calibrate an export, but name nothing
+        names = names_in(data) if data and is_darknet(path) else None
+    return read_weights(path, cfg, names)
 
 
 def is_names_file(data: str | Path) -> bool:

@@ -17,7 +17,8 @@ class ExportOptions(Options):
     include: list[str] = option(["torchscript"], "the formats to write", choices=("torchscript", "onnx", "openvino"))
     cfg: str | None = option(None, "the .cfg of Darknet weights, when it is not beside them")
     data: str | None = option(
-        None, "a dataset whose images calibrate --int8 and check the export; it also names Darknet weights' classes"
+        None,
+        "images, labelled or not, to calibrate --int8 and check the export; a dataset also names Darknet's classes",
     )
     imgsz: list[int] | None = option(
         None,

@@ -1,6 +1,7 @@
 """DetectMultiBackend, and the exports that it runs. The reference is always the plain, unfused Model."""
 
 import ast
+import logging
 import shutil
 import subprocess
 import sys
@@ -13,11 +14,12 @@ import torch
 from torch import nn
 from torchvision.ops import batched_nms, box_convert
 
-from yolov3 import DetectMultiBackend, InputError, Model, export
+from yolov3 import DetectMultiBackend, InputError, Model, export, load
 from yolov3.engine import exporter
 from yolov3.engine.checkpoint import Weights, save_checkpoint, to_checkpoint
 from yolov3.engine.export_check import pattern_images
 from yolov3.engine.formats import require
+from yolov3.engine.options.export import ExportOptions
 from yolov3.models.spec import read_spec
 from yolov3.utils.nms import Suppression
 
@@ -203,6 +205,48 @@ def test_nms_with_nothing_to_report(model, tmp_path):
     backend = DetectMultiBackend(exported(model, tmp_path, "onnx", nms=True, conf=1))
     assert not backend(IMAGES).any()
     assert backend.candidates(PICTURES, 0.25)[1].shape == (0, 8)
+
+
+def test_settings_without_effect_draw_one_warning(model, tmp_path, caplog, monkeypatch):
+    monkeypatch.setattr(logging.getLogger("yolov3"), "handlers", [caplog.handler])
+    monkeypatch.setattr(logging.getLogger("yolov3"), "propagate", False)
+    predictor = load(exported(model, tmp_path, "onnx", nms=True), "cpu", iou=0.3)
+    assert "no effect" not in caplog.text
+    predictor.iou = 0.7
+    for picture in PICTURES[:2]:
+        predictor(picture)
+    assert caplog.text.count("0.7 has no effect") == 1
+    load(tmp_path / "net.pt", "cpu", data="other.yaml")
+    assert "data=other.yaml is ignored" in caplog.text
+
+
+def test_arguments_of_other_types(model, tmp_path):
+    for weights in (None, [None], IMAGES.numpy()):
+        for opener in (load, DetectMultiBackend):
+            with pytest.raises(InputError, match="a file's path"):
+                opener(weights)
+    backend = DetectMultiBackend(Weights(model))
+    for call in (backend, lambda images: backend.candidates(images, 0.5)):
+        with pytest.raises(InputError, match="not ndarray"):
+            call(IMAGES.numpy())
+    predictor = load(Weights(model), "cpu", amp="off")
+    predictor.classes = {0, 1}
+    assert set(predictor(PICTURES[0]).xyxy[0][:, 5].tolist()) == {0, 1}
+
+
+def test_a_file_of_zeros_is_not_called_darknet_weights(tmp_path):
+    (tmp_path / "net.pt").write_bytes(bytes(9000))
+    with pytest.raises(InputError, match="filled with zeros"):
+        load(tmp_path / "net.pt")
+
+
+def test_calibration_images_need_no_labels(model, tmp_path):
+    (tmp_path / "photos").mkdir()
+    cv2.imwrite(str(tmp_path / "photos/a.png"), PICTURES[0].numpy())
+    options = ExportOptions(
+        weights=str(saved(model, tmp_path)), include=["openvino"], data=str(tmp_path / "photos"), int8=True
+    )
+    assert exporter.Exporter(options).image_paths == [str(tmp_path / "photos/a.png")]
 
 
 def test_int8_is_close_and_nothing_reports_home(model, tmp_path):
