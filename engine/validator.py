@@ -47,6 +47,7 @@ def validate(options: ValOptions) -> Metrics:
         )
     elif options.conf_thres > VALIDATION.min_conf:
         log.warning(f"--conf-thres above {VALIDATION.conf} cuts the precision-recall curve short, which lowers AP")
+    backend.check_iou(suppress.iou)
 
     def candidates(batch: ScoringBatch) -> tuple[Tensor, Tensor]:
         images, rows = backend.candidates(batch.images, suppress.min_conf, augment=options.augment)
