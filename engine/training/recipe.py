@@ -25,7 +25,7 @@ class Start(Enum):
 
 
 # The body's learning rate at up to 200 steps, and the head's as a multiple. The more is known, the more is at stake.
-LEARNING_RATES = {Start.SCRATCH: (0.008, 2), Start.PRETRAINED: (0.004, 4), Start.KNOWN: (0.00025, 1)}
+LEARNING_RATES = {Start.SCRATCH: (0.008, 2), Start.PRETRAINED: (0.001, 16), Start.KNOWN: (0.00025, 1)}
 
 
 @dataclass(frozen=True)

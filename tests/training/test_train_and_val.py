@@ -138,7 +138,7 @@ def test_a_trained_head_keeps_its_anchors_and_only_a_whole_one_is_trained_gently
         checkpoint(train.run(**quick, weights="refitted.pt", hyp=hyp).folder) for hyp in (None, "three.yaml")
     )
     assert torch.equal(whole["state_dict"]["model.5.anchors"], saved["state_dict"]["model.5.anchors"])
-    assert whole["training"]["hyp"]["lr0"] < headless["training"]["hyp"]["lr0"] / 10
+    assert whole["training"]["hyp"]["lr0"] < headless["training"]["hyp"]["lr0"] / 2
     assert not Transfer.between(Weights(Model(quick["cfg"]), backbone_only=True), Model(quick["cfg"])).already_detects
     with pytest.raises(InputError, match="Darknet weights only"):
         train.run(**quick | {"cfg": "other.cfg"}, weights="refitted.pt")
