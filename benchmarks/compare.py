@@ -2,10 +2,12 @@
 
     python -m benchmarks.compare [SUITE ...] [--peer CHECKOUT_OF_ULTRALYTICS_YOLOV3] [--ultralytics]
 
+This process loads no torch, since a child's peak memory starts from its parent's.
 Run it on an idle machine. The peers go online and rewrite images, so they get copies, and are best run with no network.
 """
 
 import argparse
+import os
 import re
 import shutil
 import tempfile
@@ -17,8 +19,6 @@ from itertools import product
 from pathlib import Path
 
 import numpy as np
-
-from yolov3.engine.devices import usable_cores
 
 from .generated import write_photos
 from .sides import ROOT, Run, Side
@@ -57,20 +57,14 @@ class Bench:
         return ["--amp", self.options.amp] if side is self.ours else []
 
     def step(self) -> None:
-        import torch
-        from torch.utils.flop_counter import FlopCounterMode
-
-        from yolov3 import Model
-
         rate = 2 * 2048**3 / self.ours.timed("matmul", amp=self.options.amp).seconds
         for model in MODELS:
-            work = {"model": model, "size": 320, "batch": 8 if model == "yolov3" else 16, "classes": 80}
+            work = {"model": model, "size": 320, "batch": 16, "classes": 80}
             title = f"Step: {model}, 320, batch {work['batch']}"
             ours = self._timed(title, "step", True, **work, device=self.device, amp=self.options.amp)
             if ours and self.device == "cpu":
-                with torch.device("meta"), FlopCounterMode(display=False) as counter:
-                    Model(f"{model}.yaml").features(torch.zeros(work["batch"], 3, 320, 320))
-                share = 3 * counter.get_total_flops() / ours.seconds / rate
+                forward = float(self.ours.work("count_flops", model=model, batch=16).output.split()[-1])
+                share = 3 * forward / ours.seconds / rate
                 print(f"| ... its share of the matrix-multiply rate, {rate / 1e9:.0f} GFLOP/s | {share:.0%} | | | | |")
 
     def epoch(self) -> None:
@@ -237,7 +231,7 @@ def main() -> None:
     parser.add_argument("--peer", type=Path, help="a checkout of ultralytics/yolov3; val, detect and export need it")
     parser.add_argument("--ultralytics", action="store_true", help="also time that package's YOLOv3 in step and epoch")
     parser.add_argument("--device", default="cpu", help="cpu or a CUDA index")
-    parser.add_argument("--threads", type=int, default=usable_cores())
+    parser.add_argument("--threads", type=int, default=os.cpu_count())
     parser.add_argument("--amp", default="auto", help="ours; off stands for a CPU without bf16")
     parser.add_argument("--only", default="", help="a regular expression that a row's title must hold")
     parser.add_argument("--full", action="store_true", help="time epochs at every pairing of size and classes")

@@ -184,6 +184,17 @@ def matmul(side, amp):
     return lambda: matrix @ matrix
 
 
+def count_flops(model, batch):
+    """Print the operations of a forward pass at 320."""
+    from torch.utils.flop_counter import FlopCounterMode
+
+    from yolov3 import Model
+
+    with torch.device("meta"), FlopCounterMode(display=False) as counter:
+        Model(f"{model}.yaml").features(torch.zeros(batch, 3, 320, 320))
+    print(counter.get_total_flops())
+
+
 def save_untrained(model, classes, path):
     """Write the peer's kind of checkpoint, which both sides read."""
     network = peer_model(model, classes)
@@ -240,14 +251,15 @@ def median_seconds(call, at_least=2.0):
 if __name__ == "__main__":
     # Both peers drop to fewer threads unless stopped.
     torch.set_num_threads(int(os.environ["OMP_NUM_THREADS"]))
-    torch.set_num_threads = lambda _: None
+    set_threads, torch.set_num_threads = torch.set_num_threads, lambda _: None
+    os.register_at_fork(after_in_child=lambda: set_threads(1))  # as a loader worker must, or OpenMP hangs
     side, work, keywords = sys.argv[1], sys.argv[2], json.loads(sys.argv[3])
     if work == "script":
         sys.argv = keywords["argv"]
         runpy.run_path(sys.argv[0], run_name="__main__")
     elif work == "count_operators":
         count_operators(side, **keywords)
-    elif work in ("save_untrained", "train_ultralytics"):
+    elif work in ("count_flops", "save_untrained", "train_ultralytics"):
         globals()[work](**keywords)
     else:
         print(f"\n{median_seconds(globals()[work](side, **keywords))}")
