@@ -50,7 +50,7 @@ class Side:
             sys.exit(f"{self.name} failed: {' '.join(command)}\n{output[-3000:]}")
         return Run(seconds, ended[2].ru_maxrss / 1024 ** (2 if sys.platform == "darwin" else 1), output)
 
-    def work(self, name: str, watch: Callable[[], object] | None = None, **keywords: object) -> Run:
+    def work(self, name: str, watch: Callable[[], object] | None = None, /, **keywords: object) -> Run:
         """Run a function of workloads.py."""
         return self.python(
             ROOT / "benchmarks/workloads.py", self.name, name, json.dumps(keywords, default=str), watch=watch

@@ -198,6 +198,7 @@ def count_flops(model, batch):
 def save_untrained(model, classes, path):
     """Write the peer's kind of checkpoint, which both sides read."""
     network = peer_model(model, classes)
+    network.nc = classes
     network.names = {index: f"thing{index}" for index in range(classes)}
     torch.save({"model": network.half(), "ema": None}, path)
 
