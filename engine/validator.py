@@ -133,7 +133,7 @@ def coco_results(dataset: Dataset, detections: Sequence[np.ndarray]) -> list[dic
     return [
         {"image_id": image_id, "category_id": category_ids[int(label)], "bbox": box, "score": round(score, 6)}
         for image_id, rows in zip(image_ids, detections, strict=True)
-        for box, (score, label) in zip(corner_and_size(rows).round(3).tolist(), rows[:, 4:].tolist(), strict=True)
+        for box, (score, label) in zip(corner_and_size(rows).tolist(), rows[:, 4:].tolist(), strict=True)
         if category_ids[int(label)] != -1
     ]
 

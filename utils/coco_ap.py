@@ -21,9 +21,12 @@ class Truth(NamedTuple):
 
 
 def corner_and_size(boxes: np.ndarray) -> np.ndarray:
-    """Convert (n, 4 or more) xyxy to COCO's (n, 4) left, top, width, height."""
+    """Convert (n, 4 or more) xyxy to COCO's (n, 4) left, top, width, height, to a thousandth of a pixel.
+
+    The rounding undoes float32's, which could tip an IoU that lies exactly on a threshold.
+    """
     boxes = boxes.astype(np.float64)
-    return np.column_stack([boxes[:, :2], boxes[:, 2:4] - boxes[:, :2]])
+    return np.column_stack([boxes[:, :2], boxes[:, 2:4] - boxes[:, :2]]).round(3)
 
 
 def coco_ap(
