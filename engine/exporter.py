@@ -23,12 +23,12 @@ from .formats import ENDINGS, require
 from .inference import metadata_of
 from .onnx_nms import append_nms
 from .openvino_export import write_openvino
+from .options.base import DEFAULT_IMAGE_SIZE
 from .options.export import ExportOptions
 from .runtimes import CPU, open_export
 from .tracing import trace_onnx, write_torchscript
 from .weights import check_cfg_is_used, is_names_file, locate_weights, read_for_inference
 
-DEFAULT_IMAGE_SIZE = 640
 CHECK_IMAGES = 2
 INT8_CHECK_IMAGES = 8
 

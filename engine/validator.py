@@ -23,6 +23,8 @@ from ..utils.metrics import Metrics, format_table, score_detections
 from .backend import DetectMultiBackend
 from .class_selection import align_classes, as_one_class, select_classes
 from .devices import describe, explained_out_of_memory, select_device, usable_cores
+from .options.base import DEFAULT_IMAGE_SIZE
+from .options.detect import DEFAULT_CONFIDENCE, DEFAULT_IOU
 from .options.val import ValOptions
 from .output_names import distinct
 from .runs import create_run_folder
@@ -42,8 +44,8 @@ def validate(options: ValOptions) -> Metrics:
     if options.task == "speed":
         suppress = replace(
             suppress,
-            conf=suppress.conf if "conf_thres" in options.given else 0.25,
-            iou=suppress.iou if "iou_thres" in options.given else 0.45,
+            conf=suppress.conf if "conf_thres" in options.given else DEFAULT_CONFIDENCE,
+            iou=suppress.iou if "iou_thres" in options.given else DEFAULT_IOU,
         )
     elif options.conf_thres > VALIDATION.min_conf:
         log.warning(f"--conf-thres above {VALIDATION.conf} cuts the precision-recall curve short, which lowers AP")
@@ -114,7 +116,7 @@ def _read_split(options: ValOptions, backend: DetectMultiBackend) -> Dataset:
 
 def _image_size(options: ValOptions, backend: DetectMultiBackend) -> int:
     if not backend.input_size:
-        return options.imgsz or backend.imgsz or 640
+        return options.imgsz or backend.imgsz or DEFAULT_IMAGE_SIZE
     if options.imgsz not in (None, max(backend.input_size)):
         width, height = backend.input_size
         raise InputError(f"{backend.path} takes only {width}x{height} input. Drop --imgsz, or export with --dynamic")

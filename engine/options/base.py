@@ -15,6 +15,7 @@ from ...utils.startup import lasting_imports
 
 OptionsType = TypeVar("OptionsType", bound="Options")
 
+DEFAULT_IMAGE_SIZE = 640
 MAX_IMAGE_SIZE = 16384
 DROPPED_FLAGS = (
     "--bucket --entity --upload_dataset --bbox_interval --quad --save-hybrid --update --dnn --inplace --optimize "

@@ -91,7 +91,7 @@ class Trainer:
                     self._save_last()
                 batches = copied_ahead(loaded, self.world.device)
                 while not position.finished:
-                    self._end_epoch(self._train_epoch(batches, stop))
+                    self._end_epoch(*self._train_epoch(batches, stop))
                     if not position.finished:
                         self._stop_if_asked(stop)
             self._report_best(time.monotonic() - started)
@@ -113,8 +113,8 @@ class Trainer:
             BatchMaker(self.setup.train, self.setup.hyp), pools, workers, self.world.device.type == "cuda"
         )
 
-    def _train_epoch(self, batches: Iterator[Batch], stop: StopRequest) -> str:
-        """Train to the end of the current epoch, and return its line for the console."""
+    def _train_epoch(self, batches: Iterator[Batch], stop: StopRequest) -> tuple[list[float], str]:
+        """Train to the end of the current epoch, and return its mean losses and its line for the console."""
         position, count = self.position, len(self.sampler)
         title = f"Epoch {position.epoch + 1}/{self.options.epochs}"
         bar, accumulated = EpochBar(title, count, position.batch, self.options.batch_size), 0
@@ -135,7 +135,8 @@ class Trainer:
                     self._stop_if_asked(stop)
                     if time.monotonic() - self.saved_at > SAVE_SECONDS and not self.options.nosave:
                         self._save_last()
-        return f"{title}  {bar.show(self._epoch_losses())}"
+        losses = self._epoch_losses()
+        return losses, f"{title}  {bar.show(losses)}"
 
     def _read_losses(self, sums: np.ndarray) -> list[float]:
         """Return the mean losses from a Tally's sums. The host has waited anyway, so also look for divergence."""
@@ -149,7 +150,7 @@ class Trainer:
             raise Diverged("no batch of the epoch had a finite loss")
         return self._read_losses(sums)
 
-    def _end_epoch(self, summary: str) -> None:
+    def _end_epoch(self, losses: list[float], summary: str) -> None:
         position, options, epoch = self.position, self.options, self.position.epoch
         if (skipped := int(self.step.tally.skips[0])) and not self.step.scaler.is_enabled():
             log.warning(f"{skipped} steps were skipped and rolled back, because their gradients held NaN or infinity")
@@ -164,7 +165,7 @@ class Trainer:
         metrics, val_losses, _ = outcome or (None, None, None)
         number = (epoch + 1) * len(self.sampler) - 1
         lrs = [self.schedule.lr(number, bias) for bias in (True, False, False)]
-        position.history.append(result_row(epoch, self._epoch_losses(), metrics, val_losses, lrs))
+        position.history.append(result_row(epoch, losses, metrics, val_losses, lrs))
         position.epoch, position.batch = epoch + 1, 0
         self.step.tally.start_epoch()
 
