@@ -6,12 +6,10 @@ import torch
 from torch import Tensor
 
 from ..models.blocks import Conv
-from ..models.winograd import WinogradConv, suits_winograd
+from ..models.winograd import WinogradConv, suits_winograd, winograd_is_faster
 from ..models.yolo import Model
 from .checkpoint import Weights
 from .network import Metadata, Network
-
-MAX_WINOGRAD_THREADS = 8
 
 
 def for_inference(
@@ -24,21 +22,12 @@ def for_inference(
     model = (deepcopy(model) if copy else model).to(device).requires_grad_(False).eval()
     if fuse:
         model.fuse()
-        if _winograd_is_faster(device, dtype):
+        if winograd_is_faster(device, dtype):
             for unit in list(model.modules()):
                 if isinstance(unit, Conv) and suits_winograd(unit.conv):
                     unit.conv = WinogradConv(unit.conv, dtype)  # type: ignore[arg-type]
     model.model[:-1].to(dtype=dtype, memory_format=torch.channels_last)  # type: ignore[call-overload]
     return model
-
-
-def _winograd_is_faster(device: torch.device, dtype: torch.dtype) -> bool:
-    """It trades multiplications for memory traffic, which is the scarcer of the two with AMX or many cores."""
-    if device.type != "cpu" or not torch.backends.mkl.is_available() or torch.get_num_threads() > MAX_WINOGRAD_THREADS:
-        return False
-    if dtype == torch.bfloat16:
-        return torch.cpu._is_avx512_bf16_supported() and not torch.cpu._is_amx_tile_supported()
-    return dtype == torch.float32
 
 
 @torch.no_grad()

@@ -14,6 +14,7 @@ from ...data.loader import Batch
 from ...models.yolo import Model
 from ...utils.loss import ComputeLoss
 from ..devices import network_input
+from .cpu_layers import use_cpu_layers
 from .ema import Average
 from .optimizers import Schedule, build_optimizers
 from .world import World
@@ -87,6 +88,8 @@ class Step:
         if compile:  # apart, so that a new number of targets recompiles only the small graph
             model.features = torch.compile(model.features)  # type: ignore[method-assign]
             self._score = torch.compile(loss.score)
+        elif self.device.type == "cpu":
+            use_cpu_layers(model, dtype)
         self.network: Any = model
         if world.size > 1:
             # Training never reads BatchNorm's statistics, so they need no sharing. torch 2.14 renamed the option.

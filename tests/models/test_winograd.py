@@ -2,7 +2,7 @@ import pytest
 import torch
 from torch import nn
 
-from yolov3.models.winograd import WinogradConv, suits_winograd
+from yolov3.models.winograd import WinogradConv, WinogradFunction, suits_winograd
 
 
 @pytest.mark.parametrize("shape", [(1, 1, 1), (2, 2, 3), (1, 13, 13), (3, 6, 7), (5, 60, 61)])
@@ -23,3 +23,15 @@ def test_only_plain_wide_convolutions_suit_it():
         assert suits_winograd(nn.Conv2d(128, 256, 3, 1, 1))
         for arguments in [(64, 128, 3, 1, 1), (128, 256, 3, 2, 1), (128, 256, 3, 1, 0), (128, 256, 3, 1, 1, 1, 2)]:
             assert not suits_winograd(nn.Conv2d(*arguments))
+
+
+@pytest.mark.parametrize("shape", [(1, 1, 1), (2, 6, 8), (3, 7, 5), (5, 64, 65)])
+def test_gradients_are_those_of_conv2d(shape):
+    torch.manual_seed(0)
+    batch, height, width = shape
+    inputs = torch.randn(batch, 4, height, width, requires_grad=True), torch.randn(6, 4, 3, 3, requires_grad=True)
+    found, expected = WinogradFunction.apply(*inputs), nn.functional.conv2d(*inputs, padding=1)
+    upstream = torch.randn_like(expected)
+    torch.testing.assert_close(found, expected, atol=1e-4, rtol=1e-4)
+    gradients = (torch.autograd.grad(output, inputs, upstream) for output in (found, expected))
+    torch.testing.assert_close(*gradients, atol=2e-3, rtol=1e-4)
