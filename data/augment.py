@@ -1,4 +1,4 @@
-"""Training pictures: mosaic, random affine, flips, colour and mixup, with one resampling of each source image."""
+"""Training pictures: mosaic, random affine, flips, colour and mixup."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -7,32 +7,17 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from ..utils.boxes import box_areas, xywh_to_xyxy, xyxy_to_xywh
+from ..utils.boxes import xywh_to_xyxy, xyxy_to_xywh
 from .dataset import Dataset
 from .hyp import Hyp
 from .letterbox import PADDING
+from .tiles import draw_tile, placement, transform_boxes, visible_boxes
 
-MIN_VISIBLE_SHARE = 0.1
-MIN_SIDE = 2  # pixels
-_UNIT_SQUARE = np.array([[0.0, 0.0, 1.0, 1.0]])
-_MOSAIC_CORNERS = ((-1, -1), (0, -1), (-1, 0), (0, 0))  # each tile's top left from the meeting point, in tile sizes
+FOCUSED_MEETING = 0.3  # of the usual distance from the centre, so that every tile has room for its object
+_UNIT_SQUARE = np.array([0.0, 0.0, 1.0, 1.0])
+_BEFORE_MEETING = np.array([[1, 1], [0, 1], [1, 0], [0, 0]], bool)  # is a mosaic's tile left of that point, and above?
 _GREY_AXIS = np.full((3, 3), 1 / 3)
 _AROUND_GREY = np.array([[0, -1, 1], [1, 0, -1], [-1, 1, 0]]) / math.sqrt(3)
-
-
-def _placement(scale_x: float, scale_y: float, left: float, top: float) -> np.ndarray:
-    return np.array([[scale_x, 0, left], [0, scale_y, top], [0, 0, 1.0]])
-
-
-def transform_boxes(boxes: np.ndarray, matrix: np.ndarray) -> np.ndarray:
-    """Return the bounds, (n, 4) xyxy, of (n, 4) xyxy boxes under a 3x3 transform.
-
-    Elementwise on purpose: a matrix product may round equal rows differently, which would split a multi-label object.
-    """
-    x, y = boxes[:, [0, 2, 0, 2]], boxes[:, [1, 1, 3, 3]]
-    x, y, depth = matrix[:, 0, None, None] * x + matrix[:, 1, None, None] * y + matrix[:, 2, None, None]
-    points = np.stack([x, y], 1) / np.maximum(depth, 1e-3)[:, None]
-    return np.concatenate([points.min(2), points.max(2)], 1)
 
 
 def colour_matrix(hue_turns: float, saturation: float, value: float) -> np.ndarray:
@@ -45,18 +30,17 @@ def colour_matrix(hue_turns: float, saturation: float, value: float) -> np.ndarr
     return value * (_GREY_AXIS + saturation * chroma)
 
 
-def _paste(image: np.ndarray, matrix: np.ndarray, area: Sequence[int], canvas: np.ndarray) -> None:
-    """Warp an image into the xyxy `area` of the canvas; `matrix` takes the unit square to canvas pixels."""
-    left, top, right, bottom = area
-    height, width = image.shape[:2]
-    # OpenCV's coordinates name pixel centres, ours their edges.
-    from_pixels = _placement(1 / width, 1 / height, 0.5 / width, 0.5 / height)
-    warp = _placement(1, 1, -left - 0.5, -top - 0.5) @ matrix @ from_pixels
-    size, view = (right - left, bottom - top), canvas[top:bottom, left:right]
-    if warp[0, 1] == warp[1, 0] == warp[2, 0] == warp[2, 1] == 0:  # it fills its area, which allows the quick warp
-        cv2.warpAffine(image, warp[:2], size, view, borderMode=cv2.BORDER_REPLICATE)
-    else:
-        cv2.warpPerspective(image, warp, size, view, borderMode=cv2.BORDER_TRANSPARENT)
+def _parts_with_objects(boxes: Sequence[np.ndarray], room: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Return a part of each mosaic tile, (4, 4) xyxy, such that one of its objects, at random, comes into view.
+
+    A tile shows `room`, (4, 2), from the corner of its part that lies at the meeting point. That and each tile's
+    (n, 4) xyxy `boxes` are normalised.
+    """
+    chosen = np.array([rows[rng.integers(len(rows))] if len(rows) else _UNIT_SQUARE for rows in boxes])
+    near = np.where(_BEFORE_MEETING, 1 - chosen[:, 2:], chosen[:, :2])
+    spare = room - (chosen[:, 2:] - chosen[:, :2])
+    cut = (near - spare * rng.random((4, 2))).clip(0, (1 - room).clip(0, 0.99))
+    return np.concatenate([cut * ~_BEFORE_MEETING, 1 - cut * _BEFORE_MEETING], 1)
 
 
 @dataclass(frozen=True)
@@ -88,24 +72,43 @@ class Augmenter:
     def _scene(self, sources: Sequence[int], rng: np.random.Generator, out: np.ndarray) -> np.ndarray:
         """Lay one image or four around the origin, and draw what a random view of them sees."""
         height, width = out.shape[:2]
-        side, limits = max(width, height), np.array([width, height, width, height])
+        limits = np.array([width, height, width, height])
         view = self._random_view(rng, width, height)
-        meeting = rng.uniform(-side / 2, side / 2, 2)
+        labels = [self.dataset.targets(index) for index in sources]
+        boxes = [xywh_to_xyxy(rows[:, 1:]) for rows in labels]
+        matrices, parts = self._lay_out(sources, boxes, view, limits, rng)
+        areas = transform_boxes(parts, matrices).round().clip(0, limits).astype(int)
         out.fill(PADDING)
-        rows = [np.zeros((0, 5))]
-        for index, corner in zip(sources, _MOSAIC_CORNERS, strict=False):
-            size = self.dataset.sizes[index] * (side / self.dataset.sizes[index].max())
-            matrix = view @ _placement(*size, *(meeting + size * corner if len(sources) > 1 else -size / 2))
-            area = transform_boxes(_UNIT_SQUARE, matrix)[0].round().clip(0, limits).astype(int).tolist()
+        for tile, (index, area) in enumerate(zip(sources, areas.tolist(), strict=True)):
             if area[2] > area[0] and area[3] > area[1]:
-                _paste(self.image(index), matrix, area, out)
-                labels = self.dataset.targets(index)
-                rows.append(np.column_stack([labels[:, 0], transform_boxes(xywh_to_xyxy(labels[:, 1:]), matrix)]))
-        labels = np.concatenate(rows)
-        visible = labels[:, 1:].clip(0, limits)
-        boxes = xyxy_to_xywh(visible)
-        kept = (boxes[:, 2:].min(1) >= MIN_SIDE) & (box_areas(visible) >= MIN_VISIBLE_SHARE * box_areas(labels[:, 1:]))
-        return np.column_stack([labels[:, 0], boxes / limits])[kept].astype(np.float32)
+                matrices[tile] = draw_tile(self.image(index), matrices[tile], parts[tile], area, out)
+        tiles = np.repeat(np.arange(len(sources)), [len(rows) for rows in labels])
+        visible, kept = visible_boxes(np.concatenate(boxes), matrices[tiles], parts[tiles], areas[tiles])
+        return np.column_stack([np.concatenate(labels)[:, 0], xyxy_to_xywh(visible) / limits])[kept].astype(np.float32)
+
+    def _lay_out(
+        self,
+        sources: Sequence[int],
+        boxes: Sequence[np.ndarray],
+        view: np.ndarray,
+        limits: np.ndarray,
+        rng: np.random.Generator,
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return the tiles' (n, 3, 3) matrices and (n, 4) parts: one in the middle, or four that meet at a point."""
+        side, sizes = limits.max(), self.dataset.sizes[list(sources)]
+        sizes = sizes * (side / sizes.max(1, keepdims=True))
+        meeting = rng.uniform(-side / 2, side / 2, 2)
+        parts = np.tile(_UNIT_SQUARE, (len(sources), 1))
+        if len(sources) == 1:
+            origins = -sizes / 2
+        else:
+            if self.hyp.mosaic_focus and rng.random() < self.hyp.mosaic_focus:
+                meeting *= FOCUSED_MEETING
+                seen = transform_boxes(limits * _UNIT_SQUARE, np.linalg.inv(view))
+                room = np.where(_BEFORE_MEETING, meeting - seen[:2], seen[2:] - meeting) / sizes
+                parts = _parts_with_objects(boxes, room, rng)
+            origins = meeting - sizes * np.where(_BEFORE_MEETING, parts[:, 2:], parts[:, :2])
+        return view @ [placement(*place) for place in np.hstack([sizes, origins]).tolist()], parts
 
     def _random_view(self, rng: np.random.Generator, width: int, height: int) -> np.ndarray:
         """Return a 3x3 transform from the scene, in pixels about the origin, to the picture."""
@@ -117,7 +120,7 @@ class Augmenter:
         shear_x, shear_y = (math.tan(math.radians(angle * hyp.shear)) for angle in (shear_x, shear_y))
         centre = (0.5 + shift_x * hyp.translate) * width, (0.5 + shift_y * hyp.translate) * height
         return (
-            _placement(mirror_x, mirror_y, *centre)
+            placement(mirror_x, mirror_y, *centre)
             @ np.array([[1, shear_x, 0], [shear_y, 1, 0], [0, 0, 1]])
             @ np.array([[cos, sin, 0], [-sin, cos, 0], [tilt_x * hyp.perspective, tilt_y * hyp.perspective, 1]])
         )

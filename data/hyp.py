@@ -63,6 +63,7 @@ class Hyp:
     flipud: float = _between(0.0, 0, 1)
     fliplr: float = _between(0.5, 0, 1)
     mosaic: float = _between(1.0, 0, 1)
+    mosaic_focus: float = _between(0.0, 0, 1)
     mosaic_off: float = _between(0.0, 0, 1)
     mixup: float = _between(0.0, 0, 1)
 

@@ -15,6 +15,7 @@ from yolov3.data.image_cache import Images
 from yolov3.data.loader import BatchMaker, load_batches
 from yolov3.data.sampling import Sampler, image_probabilities, rare_class_weights
 from yolov3.data.scoring_loader import ScoringLoader
+from yolov3.data.tiles import draw_tile, placement
 from yolov3.engine.training.memory import cache_images
 from yolov3.engine.training.world import World
 from yolov3.utils.boxes import xywh_to_xyxy
@@ -44,13 +45,14 @@ def drawn(dataset, hyp, seed, mosaic=True):
 
 
 @pytest.mark.parametrize("seed", range(25))
-def test_mosaic_labels_lie_on_their_objects(patches, seed):
-    out, labels = drawn(patches, replace(PLAIN_COLOUR, flipud=0.5), seed)
+@pytest.mark.parametrize("focus", [0, 1])
+def test_mosaic_labels_lie_on_their_objects(patches, seed, focus):
+    out, labels = drawn(patches, replace(PLAIN_COLOUR, flipud=0.5, mosaic_focus=focus), seed)
     for left, top, right, bottom in (xywh_to_xyxy(labels[:, 1:]) * (160, 128, 160, 128)).round().astype(int):
         assert (out[top + 2 : max(bottom - 2, 0), left + 2 : max(right - 2, 0)] > 200).all()
-        assert (out[top:bottom, right + 1 : right + 2] < 128).all() and (
-            out[bottom + 1 : bottom + 2, left:right] < 128
-        ).all()
+        if not focus:  # focused tiles are cut, so two patches may touch
+            assert (out[top:bottom, right + 1 : right + 2] < 128).all()
+            assert (out[bottom + 1 : bottom + 2, left:right] < 128).all()
 
 
 @pytest.mark.parametrize("seed", range(15))
@@ -64,9 +66,42 @@ def test_labels_bound_their_objects_under_rotation_shear_and_perspective(patches
 
 @pytest.mark.parametrize("seed", range(15))
 def test_an_objects_labels_stay_on_exactly_one_box(patches, seed):
-    _, labels = drawn(patches, Hyp(degrees=30, shear=10, perspective=0.0005, mixup=1, flipud=0.5), seed)
+    _, labels = drawn(patches, Hyp(degrees=30, shear=10, perspective=0.0005, mixup=1, mosaic_focus=0.5), seed)
     assert len(labels) % 2 == 0 and (labels[::2, 0] == 0).all() and (labels[1::2, 0] > 0).all()
     assert (labels[::2, 1:] == labels[1::2, 1:]).all()
+
+
+@pytest.mark.parametrize("degrees", [0, 20])
+def test_a_focused_mosaic_shows_each_images_object_and_labels_all_that_shows(tmp_path, degrees):
+    rng = np.random.default_rng(0)
+    for index in range(10):
+        left, top = rng.integers(141, size=2)
+        pixels = np.zeros((160, 160, 3), np.uint8)
+        pixels[top : top + 20, left : left + 20] = 255
+        Image.fromarray(pixels).save(tmp_path / f"{index}.png")
+        (tmp_path / f"{index}.txt").write_text(f"0 {(left + 10) / 160} {(top + 10) / 160} 0.125 0.125\n")
+    dataset, hyp = read_dataset(tmp_path), replace(PLAIN_COLOUR, scale=0.1, translate=0, degrees=degrees)
+    usual, focused = ([drawn(dataset, replace(hyp, mosaic_focus=on), seed) for seed in range(30)] for on in (0, 1))
+    assert np.mean([len(labels) for _, labels in usual]) < 1.5
+    assert np.mean([len(labels) for _, labels in focused]) >= (3.5 if degrees else 4)
+    for out, labels in focused:
+        white = out[..., 0] > 200
+        for left, top, right, bottom in (xywh_to_xyxy(labels[:, 1:]) * (160, 128, 160, 128)).round().astype(int):
+            white[top:bottom, left:right] = False
+        assert white.sum() <= (40 if degrees else 0)  # a tenth of an object may go unlabelled
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_an_upright_tile_is_drawn_where_its_returned_matrix_says(seed):
+    rng, out = np.random.default_rng(seed), np.zeros((90, 90, 2), np.float32)
+    ramp = (np.stack(np.meshgrid(np.arange(50), np.arange(40)), -1) + 0.5).astype(np.float32)  # each pixel's own place
+    scale = rng.uniform(100, 200, 2) * rng.choice([-1, 1], 2)
+    asked = placement(*scale, *(45 - scale / 2))
+    matrix = draw_tile(ramp, asked, np.array([0, 0, 1, 1]), (5, 10, 80, 85), out)
+    for x, y in rng.integers(15, 75, (10, 2)):
+        place = [*out[y, x] / (50, 40), 1]
+        assert (matrix @ place)[:2] == pytest.approx((x + 0.5, y + 0.5), abs=0.01)
+        assert (np.abs(asked @ place - matrix @ place)[:2] <= np.abs(scale) / (50, 40) * 0.55).all()
 
 
 def test_the_colour_matrix_acts_as_hsv_gains_do():
