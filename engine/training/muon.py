@@ -7,19 +7,19 @@ from typing import Any
 import torch
 from torch import Tensor
 
-NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)  # Keller Jordan's coefficients
-ITERATIONS = 5
+# Each odd quintic is the nearest to 1 on what the one before leaves of 0.007..1, with a margin of 2% for rounding, as
+# in Amsel et al., "The Polar Express", 2025. Three of them train as well as Muon's usual five.
+NEWTON_SCHULZ = ((8.0599, -22.7327, 16.1643), (3.74, -2.6885, 0.5004), (2.9206, -2.1103, 0.4396))
 ADAM_UPDATE_RMS = 0.2
 BLOCK_ROWS = 128
 
 
 def orthogonalise(matrices: Tensor) -> Tensor:
-    """Bring the singular values of (n, rows, columns) matrices near 1."""
+    """Bring the singular values of (n, rows, columns) matrices to 0.6..1.4, except those under 0.007 of the norm."""
     if matrices.shape[1] > matrices.shape[2]:
         return orthogonalise(matrices.mT).mT
-    a, b, c = NEWTON_SCHULZ
     x = matrices / torch.linalg.vector_norm(matrices, dim=(1, 2), keepdim=True).clamp(min=1e-12)
-    for _ in range(ITERATIONS):
+    for a, b, c in NEWTON_SCHULZ:
         gram = x @ x.mT
         polynomial = torch.baddbmm(gram, gram, gram, beta=b, alpha=c)
         polynomial.diagonal(dim1=1, dim2=2).add_(a)

@@ -5,6 +5,7 @@ from copy import deepcopy
 import pytest
 import torch
 from torch import nn
+
 from yolov3.engine.training.cpu_layers import use_cpu_layers
 from yolov3.models.blocks import Conv
 from yolov3.models.darknet_blocks import DarknetConv, DarknetPool
