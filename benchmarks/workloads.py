@@ -46,7 +46,7 @@ def ultralytics_spec(model):
 
 def our_dtype(device, amp):
     from yolov3.engine.devices import select_dtype
-    from yolov3.engine.training.memory import reuse_freed_memory
+    from yolov3.utils.process import reuse_freed_memory
 
     reuse_freed_memory()  # as train.py does
     return select_dtype(amp, torch.device(device))

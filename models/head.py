@@ -92,7 +92,10 @@ class Detect(nn.Module):
             weight, bias = conv.weight.flatten(1).to(x.dtype), conv.bias
             dense, gathered = _ObjectnessAndGather.apply(_by_cell(x), weight[OBJECTNESS :: self.no], index)
             objectness.append(dense + bias[OBJECTNESS :: self.no])
-            matched.append(functional.linear(gathered, weight) + bias)
+            if x.is_cpu:  # in half precision, each new number of cells would compile kernels and keep them
+                gathered, weight = gathered.to(bias.dtype), conv.weight.flatten(1)
+            with torch.autocast("cpu", enabled=False):
+                matched.append(functional.linear(gathered, weight) + bias)
         return objectness, torch.cat(matched).unflatten(1, (self.na, self.no))
 
     def candidates(self, features: Sequence[Tensor], min_objectness: float) -> tuple[Tensor, Tensor]:

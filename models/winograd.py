@@ -2,7 +2,9 @@
 
 See Lavin and Gray, "Fast Algorithms for Convolutional Neural Networks", 2015. Each 4x4 input tile and each kernel are
 transformed, so that the convolution becomes 16 matrix products, whose results transform into a 2x2 output tile. All of
-that is linear, so the gradients come from the same transforms, transposed. Maps here are (batch, height, width, channels).
+that is linear, so the gradients come from the same transforms, transposed.
+
+Images are (batch, channels, height, width) here, and maps (batch, height, width, channels).
 """
 
 from collections.abc import Sequence
@@ -145,7 +147,8 @@ class WinogradFunction(torch.autograd.Function):
         if maps.shape[1] % 2 or maps.shape[2] % 2:
             grad = functional.pad(grad, (0, 0, 0, maps.shape[2] % 2, 0, maps.shape[1] % 2))
         transform = _along_both_axes(_OUTPUT_TRANSFORM, grad.dtype).T
-        maps_grad, kernels_grad, parts = torch.empty_like(maps), None, _in_parts(maps)
+        maps_grad, parts = torch.empty_like(maps), _in_parts(maps)
+        kernels_grad: Any = None
         for x, x_grad, y_grad in zip(parts, _in_parts(maps_grad), grad.split(len(parts[0])), strict=True):
             products = (transform @ _by_tile(y_grad).reshape(4, -1)).view(16, -1, grad.shape[3])
             share = torch.bmm(products.mT, _input_tiles(x))

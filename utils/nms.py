@@ -109,7 +109,11 @@ def _greedy(boxes: np.ndarray, groups: np.ndarray, max_iou: float) -> np.ndarray
     # OpenCV's is as quick as torchvision's, whose import takes longer than a small job does.
     rectangles = np.column_stack([boxes[:, :2], boxes[:, 2:] - boxes[:, :2]]).astype(np.float64)
     ranks = np.arange(len(boxes), 0, -1, dtype=np.float32)
-    return np.asarray(cv2.dnn.NMSBoxesBatched(rectangles, ranks, groups.astype(np.int32), 0, max_iou), int)  # type: ignore[arg-type]
+    order = groups.argsort(kind="stable")
+    kept = np.zeros(len(boxes), bool)
+    for members in np.split(order, np.flatnonzero(np.diff(groups[order])) + 1):  # one call would compare all pairs
+        kept[members[list(cv2.dnn.NMSBoxes(rectangles[members], ranks[members], 0, max_iou))]] = True  # type: ignore[arg-type]
+    return np.flatnonzero(kept)
 
 
 def dense_candidates(decoded: Tensor, min_objectness: float) -> tuple[Tensor, Tensor]:

@@ -1,8 +1,12 @@
-"""Starting a command quickly."""
+"""Settings that speed up a whole process, and last as long as it does."""
 
+import ctypes
 import gc
+import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
+
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
 
 
 @contextmanager
@@ -17,3 +21,10 @@ def lasting_imports() -> Iterator[None]:
     finally:
         gc.freeze()
         gc.enable()
+
+
+def reuse_freed_memory() -> None:
+    """Stop glibc from returning each large tensor to the kernel: its page faults take a quarter of a network's time."""
+    if platform.libc_ver()[0] == "glibc":
+        for parameter in (M_TRIM_THRESHOLD, M_MMAP_THRESHOLD):
+            ctypes.CDLL(None).mallopt(parameter, 2**31 - 1)

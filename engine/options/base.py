@@ -11,7 +11,7 @@ from types import NoneType, UnionType
 from typing import Any, NoReturn, TypeVar, get_args, get_origin
 
 from ...data.errors import InputError, suggestion
-from ...utils.startup import lasting_imports
+from ...utils.process import lasting_imports, reuse_freed_memory
 
 OptionsType = TypeVar("OptionsType", bound="Options")
 
@@ -177,6 +177,7 @@ def run_command(options: type[Options], run: Callable[..., object], argv: Sequen
         options.from_keywords(keywords)  # a typo should not wait for torch
         with lasting_imports():
             import_module(engine)
+        reuse_freed_memory()
         run(**keywords)
     except (InputError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)

@@ -16,7 +16,7 @@ from ...models.yolo import Model
 
 FEW_CHANNELS = 32  # below this, torch's BatchNorm kernels use no vectors, so they are given several cells as one row
 ROW_WIDTH = 128
-MIN_WINOGRAD_CELLS = 200  # in a batch: with fewer, transforming the kernels costs what the products save
+MIN_WINOGRAD_CELLS = 600  # in a batch: with fewer, transforming the kernels costs what the products save
 
 aten = torch.ops.aten
 
@@ -35,7 +35,7 @@ def _scale_and_shift(maps: Tensor, scale: Tensor, shift: Tensor) -> Tensor:
         return torch.native_batch_norm(maps, scale, shift, *identity, False, 0, 0)[0]
     rows = _as_rows(maps)
     values = torch.stack([scale, shift, *identity]).repeat(1, rows.shape[1] // len(scale))
-    return torch.native_batch_norm(rows, *values, False, 0, 0)[0].view(maps.permute(0, 2, 3, 1).shape).movedim(3, 1)
+    return aten.native_batch_norm(rows, *values, False, 0, 0)[0].view(maps.permute(0, 2, 3, 1).shape).movedim(3, 1)
 
 
 def _norm(maps: Tensor, norm: Any) -> tuple[Tensor, Tensor, Tensor]:
@@ -47,7 +47,7 @@ def _norm(maps: Tensor, norm: Any) -> tuple[Tensor, Tensor, Tensor]:
         return torch.native_batch_norm(maps, norm.weight, norm.bias, *running, True, norm.momentum, norm.eps)
     rows, cells = _as_rows(maps), maps.numel() // channels
     unused = norm.weight.new_zeros(2, rows.shape[1])  # fp32 running statistics make the results fp32
-    means, variances = (x.view(-1, channels) for x in torch.batch_norm_update_stats(rows, *unused, 0))
+    means, variances = (x.view(-1, channels) for x in torch.batch_norm_update_stats(rows, unused[0], unused[1], 0))
     mean = means.mean(0)
     variance = (variances + (means - mean).square()).mean(0)
     torch._foreach_lerp_(running, (mean, variance * (cells / (cells - 1))), norm.momentum)
@@ -73,7 +73,7 @@ def _norm_backward(grad: Tensor, maps: Tensor, weight: Tensor, mean: Tensor, inv
 
 
 class _NormAndSilu(torch.autograd.Function):
-    """BatchNorm, then SiLU. The map between them is made again in the backward pass, which is cheaper than keeping it."""
+    """BatchNorm, then SiLU. The map between them is not kept, but made again in the backward pass."""
 
     @staticmethod
     def forward(ctx: Any, maps: Tensor, weight: Tensor, bias: Tensor, norm: nn.Module) -> Tensor:

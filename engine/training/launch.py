@@ -17,6 +17,7 @@ import yaml
 from ...data.errors import InputError
 from ...utils.console import log
 from ...utils.files import write_text
+from ...utils.process import reuse_freed_memory
 from ..checkpoint import read_checkpoint
 from ..devices import explained_out_of_memory, select_devices, usable_cores
 from ..options.base import flag
@@ -24,7 +25,6 @@ from ..options.train import TrainOptions
 from ..runs import create_run_folder
 from . import resuming
 from .interruption import deferred_signals, stopped_by
-from .memory import reuse_freed_memory
 from .preparation import Setup, prepare
 from .reporting import Callback
 from .trainer import Trainer

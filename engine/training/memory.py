@@ -1,7 +1,5 @@
-"""Using memory well: the CPU allocator, a batch size that fits a GPU, and image caches shared between ranks."""
+"""Using memory well: a batch size that fits a GPU, and image caches shared between ranks."""
 
-import ctypes
-import platform
 from copy import deepcopy
 
 import torch
@@ -12,16 +10,8 @@ from ...utils.console import log
 from ..devices import usable_cores
 from .world import World
 
-M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
 GPU_SHARE = 0.75  # the rest is for cuDNN's workspaces, fragmentation and validation
 CPU_BATCH_SIZE = 16
-
-
-def reuse_freed_memory() -> None:
-    """Stop glibc from returning each large tensor to the kernel, whose page faults take a quarter of a CPU step."""
-    if platform.libc_ver()[0] == "glibc":
-        for parameter in (M_TRIM_THRESHOLD, M_MMAP_THRESHOLD):
-            ctypes.CDLL(None).mallopt(parameter, 2**31 - 1)
 
 
 def largest_batch(free: float, fixed: float, per_image: float, images: int) -> int:
