@@ -20,10 +20,11 @@ lint: $(VENV)/.installed-dev
 	mkdir -p .mypy_cache/link && ln -sfn "$(CURDIR)" .mypy_cache/link/yolov3
 	cd .mypy_cache/link && $(BIN)/mypy --config-file yolov3/pyproject.toml --cache-dir .. -p yolov3
 
-gpu-check: $(VENV)/.installed-dev
-	$(BIN)/python -c "import sys, torch; sys.exit(0 if torch.cuda.is_available() else 'torch sees no CUDA device')"
-	$(BIN)/python -m pytest -q -m cuda
-	$(BIN)/python -m benchmarks.compare gpu --device 0 $(if $(PEER),--peer "$(PEER)")
+# GPU_PYTHON names an interpreter that has a CUDA torch, the other requirements and pytest; then nothing is installed.
+gpu-check: $(if $(GPU_PYTHON),,$(VENV)/.installed-dev)
+	$(or $(GPU_PYTHON),$(BIN)/python) -c "import sys, torch; sys.exit(0 if torch.cuda.is_available() else 'torch sees no CUDA device')"
+	$(or $(GPU_PYTHON),$(BIN)/python) -m pytest -q -m cuda tests/training
+	$(or $(GPU_PYTHON),$(BIN)/python) -m benchmarks.compare gpu --device 0 $(if $(PEER),--peer "$(PEER)")
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

@@ -10,6 +10,7 @@ import argparse
 import os
 import re
 import shutil
+import sys
 import tempfile
 import time
 from collections.abc import Callable
@@ -64,7 +65,7 @@ class Bench:
             ours = self._timed(title, "step", True, **work, device=self.device, amp=self.options.amp)
             if ours and self.device == "cpu":
                 forward = float(self.ours.work("count_flops", model=model, batch=16).output.split()[-1])
-                share = 3 * forward / ours.seconds / rate
+                share = 3 * forward / ours.seconds / rate  # of direct convolutions, so Winograd's can pass 100%
                 print(f"| ... its share of the matrix-multiply rate, {rate / 1e9:.0f} GFLOP/s | {share:.0%} | | | | |")
 
     def epoch(self) -> None:
@@ -231,7 +232,8 @@ def main() -> None:
     parser.add_argument("--peer", type=Path, help="a checkout of ultralytics/yolov3; val, detect and export need it")
     parser.add_argument("--ultralytics", action="store_true", help="also time that package's YOLOv3 in step and epoch")
     parser.add_argument("--device", default="cpu", help="cpu or a CUDA index")
-    parser.add_argument("--threads", type=int, default=os.cpu_count())
+    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count()
+    parser.add_argument("--threads", type=int, default=cores)
     parser.add_argument("--amp", default="auto", help="ours; off stands for a CPU without bf16")
     parser.add_argument("--only", default="", help="a regular expression that a row's title must hold")
     parser.add_argument("--full", action="store_true", help="time epochs at every pairing of size and classes")

@@ -119,13 +119,17 @@ def head_and_loss(side, size, batch, classes, objects=7, device="cpu"):
     maps = [torch.randn(batch, 32 * stride, size // stride, size // stride, device=device) for stride in (8, 16, 32)]
     if side == "ours":
         maps = [x.to(our_dtype(device, "auto"), memory_format=torch.channels_last) for x in maps]
+    elif device != "cpu":
+        maps = [x.half() for x in maps]
     inputs = [*(x.requires_grad_() for x in maps), *head.parameters()]
 
     def call():
         if side == "ours":
             matches = loss.match([x.shape[2:] for x in maps], batch, targets, targets.device)
             return torch.autograd.grad(loss.score(*head.at_cells(maps, matches.cells), matches)[0], inputs)
-        return torch.autograd.grad(loss(head(list(maps)), targets)[0], inputs)
+        with torch.autocast("cuda", enabled=device != "cpu"):
+            total = loss(head(list(maps)), targets)[0]
+        return torch.autograd.grad(total, inputs)
 
     return call
 
@@ -226,8 +230,10 @@ def count_operators(side, **work):
             return operator(*args, **(kwargs or {}))
 
     if side == "ours":  # take the GPU's fixed-shape route
+        from yolov3.engine.training import step
         from yolov3.utils import loss, loss_inputs
 
+        step.use_cpu_layers = lambda *_: None
         loss.is_eager_cpu = loss_inputs.is_eager_cpu = lambda _: False
     else:  # and its multi-tensor optimizer
         sys.modules["torch.optim.optimizer"]._get_foreach_kernels_supported_devices = lambda: ["cpu"]

@@ -13,7 +13,8 @@ from .hyp import Hyp
 from .letterbox import PADDING
 from .tiles import draw_tile, placement, transform_boxes, visible_boxes
 
-FOCUSED_MEETING = 0.3  # of the usual distance from the centre, so that every tile has room for its object
+FOCUSED_MEETING = 0.3  # of the usual distance from the centre, so that no tile is a sliver
+MIN_PART = 0.01  # of an image's side: a tile that is out of view still needs a size
 _UNIT_SQUARE = np.array([0.0, 0.0, 1.0, 1.0])
 _BEFORE_MEETING = np.array([[1, 1], [0, 1], [1, 0], [0, 0]], bool)  # is a mosaic's tile left of that point, and above?
 _GREY_AXIS = np.full((3, 3), 1 / 3)
@@ -37,10 +38,10 @@ def _parts_with_objects(boxes: Sequence[np.ndarray], room: np.ndarray, rng: np.r
     (n, 4) xyxy `boxes` are normalised.
     """
     chosen = np.array([rows[rng.integers(len(rows))] if len(rows) else _UNIT_SQUARE for rows in boxes])
-    near = np.where(_BEFORE_MEETING, 1 - chosen[:, 2:], chosen[:, :2])
+    gap_to_meeting = np.where(_BEFORE_MEETING, 1 - chosen[:, 2:], chosen[:, :2])
     spare = room - (chosen[:, 2:] - chosen[:, :2])
-    cut = (near - spare * rng.random((4, 2))).clip(0, (1 - room).clip(0, 0.99))
-    return np.concatenate([cut * ~_BEFORE_MEETING, 1 - cut * _BEFORE_MEETING], 1)
+    trimmed = (gap_to_meeting - spare * rng.random((4, 2))).clip(0, (1 - room).clip(0, 1 - MIN_PART))
+    return np.concatenate([trimmed * ~_BEFORE_MEETING, 1 - trimmed * _BEFORE_MEETING], 1)
 
 
 @dataclass(frozen=True)
@@ -77,13 +78,13 @@ class Augmenter:
         labels = [self.dataset.targets(index) for index in sources]
         boxes = [xywh_to_xyxy(rows[:, 1:]) for rows in labels]
         matrices, parts = self._lay_out(sources, boxes, view, limits, rng)
-        areas = transform_boxes(parts, matrices).round().clip(0, limits).astype(int)
+        regions = transform_boxes(parts, matrices).round().clip(0, limits).astype(int)
         out.fill(PADDING)
-        for tile, (index, area) in enumerate(zip(sources, areas.tolist(), strict=True)):
-            if area[2] > area[0] and area[3] > area[1]:
-                matrices[tile] = draw_tile(self.image(index), matrices[tile], parts[tile], area, out)
+        for tile, (index, region) in enumerate(zip(sources, regions.tolist(), strict=True)):
+            if region[2] > region[0] and region[3] > region[1]:
+                matrices[tile] = draw_tile(self.image(index), matrices[tile], parts[tile], region, out)
         tiles = np.repeat(np.arange(len(sources)), [len(rows) for rows in labels])
-        visible, kept = visible_boxes(np.concatenate(boxes), matrices[tiles], parts[tiles], areas[tiles])
+        visible, kept = visible_boxes(np.concatenate(boxes), matrices[tiles], parts[tiles], regions[tiles])
         return np.column_stack([np.concatenate(labels)[:, 0], xyxy_to_xywh(visible) / limits])[kept].astype(np.float32)
 
     def _lay_out(

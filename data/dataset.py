@@ -82,6 +82,15 @@ class Dataset:
         first[1:] = ~same_box | (np.diff(self.image_of_row()) != 0)
         return first
 
+    def opens_trained_object(self) -> np.ndarray:
+        """Return (rows,) bool: one row for each object that is trained on."""
+        return self.opens_object() & (self.kinds == Kind.OBJECT)
+
+    def box_sizes(self, imgsz: int) -> np.ndarray:
+        """Return the width and height, (objects, 2), of each trained object once its image is scaled to `imgsz`."""
+        objects, scaled = self.opens_trained_object(), self.sizes * (imgsz / self.sizes.max(1, keepdims=True))
+        return self.labels[objects, 3:] * scaled[self.image_of_row()[objects]]
+
     def class_counts(self) -> np.ndarray:
         """Return the number of objects with each class, (classes,)."""
         return np.bincount(self.labels[self.kinds == Kind.OBJECT, 0].astype(int), minlength=len(self.names))

@@ -29,6 +29,12 @@ def blame(source: object) -> Iterator[None]:
         raise InputError(f"{source}: {error}") from error
 
 
+def first_few(names: Any, count: int = 5) -> str:
+    """Return "a, b, c", ending in ", ..." if there are more than `count`."""
+    names = list(names)
+    return ", ".join(names[:count]) + ", ..." * (len(names) > count)
+
+
 def suggestion(typed: object, known: Any) -> str:
     """Return " Did you mean 'x'?" for the closest of the `known` words, or nothing."""
     close = get_close_matches(str(typed), list(known), n=1)

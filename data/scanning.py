@@ -29,7 +29,7 @@ class Scan:
 
     def summary(self) -> str:
         assert self.dataset is not None
-        objects = self.dataset.opens_object() & (self.dataset.kinds == Kind.OBJECT)
+        objects = self.dataset.opens_trained_object()
         repairs = ", ".join(f"{what}: {count:,}" for what, count in self.findings.repairs.items() if count)
         counts = f"{len(self.dataset):,} images, {objects.sum():,} objects, {len(self.dataset.names):,} classes"
         return f"{self.split}: {counts}" + (f" ({repairs})" if repairs else "")

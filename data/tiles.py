@@ -31,30 +31,30 @@ def transform_boxes(boxes: np.ndarray, matrix: np.ndarray) -> np.ndarray:
 
 
 def draw_tile(
-    image: np.ndarray, matrix: np.ndarray, part: np.ndarray, area: Sequence[int], out: np.ndarray
+    image: np.ndarray, matrix: np.ndarray, part: np.ndarray, region: Sequence[int], out: np.ndarray
 ) -> np.ndarray:
-    """Draw a tile into the xyxy `area` of `out` that it covers, and return its matrix as drawn.
+    """Draw a tile into the xyxy `region` of `out` that it covers, and return its matrix as drawn.
 
     An upright tile is resized. That is quicker than a warp but needs whole pixels, so it moves by up to half of one.
     """
-    left, top, right, bottom = area
+    left, top, right, bottom = region
     height, width = image.shape[:2]
-    size, view = (right - left, bottom - top), out[top:bottom, left:right]
+    size, target = (right - left, bottom - top), out[top:bottom, left:right]
     if matrix[0, 1] == matrix[1, 0] == matrix[2, 0] == matrix[2, 1] == 0:
         columns, scale_x, shift_x = _whole_pixels(width, matrix[0, 0], matrix[0, 2], left, right)
         rows, scale_y, shift_y = _whole_pixels(height, matrix[1, 1], matrix[1, 2], top, bottom)
-        cv2.resize(image[rows, columns], size, view)
+        cv2.resize(image[rows, columns], size, target)
         if scale_x < 0:
-            cv2.flip(view, 1, view)
+            cv2.flip(target, 1, target)
         if scale_y < 0:
-            cv2.flip(view, 0, view)
+            cv2.flip(target, 0, target)
         return placement(scale_x, scale_y, shift_x, shift_y)
     x, y = int(part[0] * width), int(part[1] * height)
     image = image[y : math.ceil(part[3] * height), x : math.ceil(part[2] * width)]
     # OpenCV's coordinates name pixel centres, ours their edges.
     from_pixels = placement(1 / width, 1 / height, (x + 0.5) / width, (y + 0.5) / height)
     warp = placement(1, 1, -left - 0.5, -top - 0.5) @ matrix @ from_pixels
-    cv2.warpPerspective(image, warp, size, view, borderMode=cv2.BORDER_TRANSPARENT)
+    cv2.warpPerspective(image, warp, size, target, borderMode=cv2.BORDER_TRANSPARENT)
     return matrix
 
 
@@ -71,15 +71,15 @@ def _whole_pixels(count: int, scale: float, shift: float, start: int, stop: int)
 
 
 def visible_boxes(
-    boxes: np.ndarray, matrices: np.ndarray, parts: np.ndarray, areas: np.ndarray
+    boxes: np.ndarray, matrices: np.ndarray, parts: np.ndarray, regions: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Take (n, 4) normalised xyxy boxes into the picture, given the matrix, part and area of each one's tile.
+    """Take (n, 4) normalised xyxy boxes into the picture, given the matrix, part and region of each one's tile.
 
     Return what shows of them, (n, 4) xyxy, and (n,) whether that is enough to learn from.
     """
     shown = _clipped(boxes, parts)
     whole, visible = transform_boxes(np.stack([boxes, shown]), matrices)
-    visible = _clipped(visible, areas)
+    visible = _clipped(visible, regions)
     enough = ((visible[:, 2:] - visible[:, :2]).min(1) >= MIN_SIDE) & (box_areas(shown) > 0)  # a turned line has bounds
     return visible, enough & (box_areas(visible) >= MIN_VISIBLE_SHARE * box_areas(whole))
 

@@ -16,7 +16,7 @@ from .devices import select_device, select_dtype
 from .formats import export_format
 from .inference import TorchNetwork
 from .network import Network
-from .weights import Source, check_cfg_is_used, is_darknet, locate_sources, names_in, read_for_inference
+from .weights import WeightsSource, check_cfg_is_used, is_darknet, locate_sources, names_in, read_for_inference
 
 
 class DetectMultiBackend(nn.Module):
@@ -28,7 +28,7 @@ class DetectMultiBackend(nn.Module):
 
     def __init__(
         self,
-        weights: Source | Sequence[Source] = "yolov3.pt",
+        weights: WeightsSource | Sequence[WeightsSource] = "yolov3.pt",
         device: torch.device | str | int | None = torch.device("cpu"),  # noqa: B008
         dnn: bool = False,
         data: str | Path | None = None,

@@ -16,7 +16,7 @@ from ..data.file_reading import or_error
 from ..data.images import read_image
 from ..data.reading import describe_dataset, scan_splits
 from ..data.scanning import Scan
-from ..models.spec import read_spec
+from ..models.spec import is_cfg, read_spec
 from ..utils.anchors import MIN_RECALL, anchor_recall
 from ..utils.console import log, progress
 from ..utils.files import write_text
@@ -69,7 +69,7 @@ def check_dataset(options: CheckOptions) -> Report:
 
 def _anchors(cfg: str) -> np.ndarray:
     with blame(cfg):
-        if ".cfg" not in Path(cfg.lower()).suffixes:
+        if not is_cfg(cfg):
             return np.array(read_spec(cfg)["anchors"], float)
         from .darknet_weights import read_cfg  # loads torch
 
@@ -152,11 +152,9 @@ def _balance(report: Report, dataset: Dataset) -> Iterator[str]:
 
 
 def _boxes(report: Report, dataset: Dataset, anchors: np.ndarray, options: CheckOptions) -> Iterator[str]:
-    objects = dataset.opens_object() & (dataset.kinds == Kind.OBJECT)
-    if not objects.any():
+    sizes = dataset.box_sizes(options.imgsz)
+    if not len(sizes):
         return
-    image_sizes = dataset.sizes[dataset.image_of_row()[objects]]
-    sizes = dataset.labels[objects, 3:] * image_sizes * (options.imgsz / image_sizes.max(1, keepdims=True))
     low, middle, high = ("{:.0f}x{:.0f}".format(*pair) for pair in np.percentile(sizes, [5, 50, 95], axis=0))
     yield f"Box sizes at --imgsz {options.imgsz}: median {middle} pixels; 5th percentile {low}, 95th {high}"
     small, medium, large = np.bincount(np.digitize(sizes.prod(1), [32**2, 96**2]), minlength=3) / len(sizes)

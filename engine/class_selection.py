@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from ..data.dataset import Dataset
-from ..data.errors import InputError, suggestion
+from ..data.errors import InputError, first_few, suggestion
 from ..utils.console import log
 
 
@@ -58,8 +58,8 @@ def align_classes(dataset: Dataset, model_names: Sequence[str]) -> Dataset:
     unknown = [name for name, position in zip(dataset.names, positions, strict=True) if position < 0]
     if len(unknown) == len(positions):
         raise InputError(
-            f"the model's {len(model_names)} classes ({', '.join(model_names[:5])}, ...) and the dataset's "
-            f"{len(positions)} ({', '.join(dataset.names[:5])}, ...) share no name. Check --weights and --data, or "
+            f"the model's {len(model_names)} classes ({first_few(model_names)}) and the dataset's "
+            f"{len(positions)} ({first_few(dataset.names)}) share no name. Check --weights and --data, or "
             "score the boxes alone with --single-cls"
         )
     if unknown:

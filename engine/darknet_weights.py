@@ -15,7 +15,7 @@ from ..data.limits import MAX_YAML_BYTES
 from ..data.text_files import read_text
 from ..models.darknet import translate_cfg
 from ..models.darknet_blocks import DarknetConv
-from ..models.spec import Spec
+from ..models.spec import Spec, is_cfg
 from ..models.yolo import Model
 from ..utils.console import log
 from .checkpoint import Weights, restore_model
@@ -23,10 +23,6 @@ from .checkpoint import Weights, restore_model
 _VERSION = struct.Struct("<3I")  # major, minor, revision
 # What Darknet appends to the .cfg's name when it saves weights.
 _SAVED_AS = re.compile(r"(_(best|last|final|ema|\d+))?\.(weights|backup|conv\.\d+)$", re.IGNORECASE)
-
-
-def is_cfg(name: str | Path) -> bool:
-    return str(name).lower().endswith((".cfg", ".cfg.txt"))
 
 
 def read_cfg(path: str | Path) -> tuple[Spec, int | None]:

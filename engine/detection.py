@@ -29,7 +29,7 @@ from .runs import create_run_folder
 from .viewer import Viewer
 
 QUEUED_BATCHES = 2
-Batch = list[tuple[Frame, Prepared]]
+PreparedFrames = list[tuple[Frame, Prepared]]
 
 
 @dataclass
@@ -139,7 +139,7 @@ class _Pipeline:
             for pending in writing:
                 pending.result()
 
-    def _batches(self) -> Generator[Batch, None, None]:
+    def _batches(self) -> Generator[PreparedFrames, None, None]:
         """Files first, decoded ahead; then live sources, taken only when the network is free, to be fresh."""
         stride, files = self.options.vid_stride, [source for source in self.sources if not source.live]
         with closing(file_batches(files, self.detector.batch_size, stride, self._report)) as batches:
@@ -147,7 +147,7 @@ class _Pipeline:
         with closing(live_batches([source for source in self.sources if source.live], stride, self._report)) as batches:
             yield from map(self._prepared, batches)
 
-    def _prepared(self, frames: Sequence[Frame]) -> Batch:
+    def _prepared(self, frames: Sequence[Frame]) -> PreparedFrames:
         return [(frame, self.detector.prepare(frame.image)) for frame in frames]
 
     def _report(self, error: InputError) -> None:
@@ -179,7 +179,7 @@ class _Pipeline:
             outputs.add_features(frame, {layer: features.numpy() for layer, features in maps.items()})
 
 
-def _ahead(batches: Iterator[Batch]) -> Iterator[Batch]:
+def _ahead(batches: Iterator[PreparedFrames]) -> Iterator[PreparedFrames]:
     """Yield the batches while another thread makes the next few."""
     reader = ThreadPoolExecutor(1, "reader")
     try:

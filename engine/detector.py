@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from ..data.errors import InputError, suggestion
+from ..data.errors import InputError, first_few, suggestion
 from ..data.letterbox import Letterbox, padded_size, scaled_size
 from ..utils.nms import Detections, Suppression
 from .backend import DetectMultiBackend
@@ -103,7 +103,8 @@ def _class_index(key: str | int, names: Mapping[int, str]) -> int:
         for index, name in names.items():
             if name == key:
                 return index
-        raise InputError(f"the model has no class {key!r}.{suggestion(key, names.values())}")
+        hint = suggestion(key, names.values()) or f" It has {first_few(names.values(), 10)}"
+        raise InputError(f"the model has no class {key!r}.{hint}")
     if key not in names:
         raise InputError(f"the model has no class {key}: its classes run from 0 to {len(names) - 1}")
     return int(key)

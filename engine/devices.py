@@ -70,6 +70,16 @@ def explained_out_of_memory() -> Iterator[None]:
         raise
 
 
+@contextmanager
+def cudnn_tuning(enabled: bool) -> Iterator[None]:
+    """Whether cuDNN times its algorithms for each new shape, which pays only while the shapes stay the same."""
+    before, torch.backends.cudnn.benchmark = torch.backends.cudnn.benchmark, enabled
+    try:
+        yield
+    finally:
+        torch.backends.cudnn.benchmark = before
+
+
 def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 

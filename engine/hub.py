@@ -1,13 +1,12 @@
 """The entry points of hubconf.py, with the arguments that they have in ultralytics/yolov3."""
 
 import logging
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import Any
 
 from ..data.errors import InputError
 from ..models.yolo import Model
-from ..utils.console import log
+from ..utils.console import quiet
 from .backend import DetectMultiBackend
 from .checkpoint import Weights
 from .devices import select_device
@@ -22,7 +21,7 @@ def custom(
 
     Without `autoshape`, the fp32 DetectMultiBackend, which takes (batch, 3, height, width) tensors.
     """
-    with _verbosity(_verbose):
+    with quiet(not _verbose, logging.WARNING):
         if autoshape:
             return Predictor(path, device, **settings)
         return DetectMultiBackend(path, device, **settings)
@@ -44,7 +43,7 @@ def _entry_point(name: str) -> Callable[..., Any]:
             raise InputError(f"images are read as RGB, so channels={channels} needs autoshape=False")
         if settings and not autoshape:
             raise InputError(f"{', '.join(settings)}: a bare network takes no such setting")
-        with _verbosity(_verbose):
+        with quiet(not _verbose, logging.WARNING):
             model = (
                 _refitted(f"{name}.pt", channels, classes) if pretrained else Model(f"{name}.yaml", channels, classes)
             )
@@ -67,13 +66,3 @@ def _refitted(weights: str, channels: int, classes: int) -> Model:
     fresh = model.state_dict()
     model.load_state_dict(fresh | {key: t for key, t in trained.state_dict().items() if t.shape == fresh[key].shape})
     return model
-
-
-@contextmanager
-def _verbosity(verbose: bool) -> Iterator[None]:
-    level = log.level
-    log.setLevel(level if verbose else logging.WARNING)
-    try:
-        yield
-    finally:
-        log.setLevel(level)

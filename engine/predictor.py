@@ -21,7 +21,7 @@ from .detector import Detector
 from .devices import select_device
 from .options.detect import DEFAULT_CONFIDENCE, DEFAULT_IOU, DEFAULT_MAX_DETECTIONS, DetectOptions
 from .results import Results
-from .weights import Source, locate_sources
+from .weights import WeightsSource, locate_sources
 
 Device = str | int | torch.device | None
 Confidence = float | str | Mapping[Any, float]
@@ -35,7 +35,7 @@ class Predictor:
 
     def __init__(
         self,
-        weights: Source | Sequence[Source] = "best.pt",
+        weights: WeightsSource | Sequence[WeightsSource] = "best.pt",
         device: Device = None,
         *,
         amp: str = "auto",

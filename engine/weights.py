@@ -1,6 +1,7 @@
 """From what a user typed after `--weights` to a network."""
 
 import os
+import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -9,15 +10,16 @@ import torch
 
 from ..data.class_names import read_names_file
 from ..data.errors import InputError, NoLabelsError, blame
+from ..models.spec import is_cfg
 from ..models.yolo import Model
 from ..utils.console import log
 from .checkpoint import Weights, from_checkpoint, read_checkpoint
-from .darknet_weights import header_size, is_cfg, read_cfg, read_darknet
+from .darknet_weights import header_size, read_cfg, read_darknet
 from .formats import export_format
 from .peer_checkpoint import read_peer_checkpoint
 from .runs import TRAINING_RUNS, newest_checkpoint
 
-Source = str | Path | Weights
+WeightsSource = str | Path | Weights
 
 RELEASE_URL = "https://github.com/ultralytics/yolov3/releases/download/v9.6.0/"
 RELEASED = ("yolov3.pt", "yolov3-spp.pt", "yolov3-tiny.pt")
@@ -33,8 +35,8 @@ _FOREIGN_STARTS = {
 def locate_weights(name: str | Path) -> Path:
     """Return the file meant.
 
-    Unless it is in the current folder, a bare best.pt or last.pt is the newest run's, and a released model's name is
-    downloaded.
+    Unless it is in the current folder, a bare best.pt or last.pt, or an export of one, is the newest run's, and a
+    released model's name is downloaded.
     """
     if not isinstance(name, str | os.PathLike):
         raise InputError(f"weights are given as a file's path, or a list of them, not as {type(name).__name__}")
@@ -48,6 +50,12 @@ def locate_weights(name: str | Path) -> Path:
             log.info(f"Using {newest}, the newest run's {name}")
             return newest
         raise InputError(f"there is no {name} here or under {TRAINING_RUNS}. Train first, or give --weights a path")
+    if (bare := re.fullmatch(r"(best|last)[\w.]+/?", str(name))) and (newest := newest_checkpoint(f"{bare[1]}.pt")):
+        exported = newest.with_name(path.name)
+        if not exported.exists():
+            raise InputError(f"there is no {name} here, or beside {newest}")
+        log.info(f"Using {exported}, the newest run's {name}")
+        return exported
     if str(name) in RELEASED:
         from ..data.download import download
 
@@ -55,7 +63,7 @@ def locate_weights(name: str | Path) -> Path:
     raise InputError(f"{name}: no such weights file. The names that download themselves are {', '.join(RELEASED)}")
 
 
-def locate_sources(weights: Source | Iterable[Source]) -> list[Path | Weights]:
+def locate_sources(weights: WeightsSource | Iterable[WeightsSource]) -> list[Path | Weights]:
     """Locate one network, or those of an ensemble."""
     given = list(weights) if isinstance(weights, Iterable) and not isinstance(weights, str | bytes) else [weights]
     if not given:

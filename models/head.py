@@ -18,6 +18,16 @@ def _by_cell(features: Tensor) -> Tensor:
     return features.permute(0, 2, 3, 1).flatten(0, 2)
 
 
+def _all_logits(features: Tensor, conv: Any) -> Tensor:
+    """Apply a 1x1 convolution to (cells, channels).
+
+    A CPU does it in fp32: in half precision, oneDNN would compile and keep kernels for each new number of cells.
+    """
+    dtype = conv.weight.dtype if features.is_cpu else features.dtype
+    with torch.autocast("cpu", enabled=False):
+        return functional.linear(features.to(dtype), conv.weight.flatten(1).to(dtype)) + conv.bias
+
+
 class _ObjectnessAndGather(torch.autograd.Function):
     """Objectness at every cell and the features of a few, with one dense gradient in place of two and their sum."""
 
@@ -89,13 +99,10 @@ class Detect(nn.Module):
         """
         objectness, matched = [], []
         for conv, x, index in zip(self.m, features, cells, strict=True):
-            weight, bias = conv.weight.flatten(1).to(x.dtype), conv.bias
-            dense, gathered = _ObjectnessAndGather.apply(_by_cell(x), weight[OBJECTNESS :: self.no], index)
-            objectness.append(dense + bias[OBJECTNESS :: self.no])
-            if x.is_cpu:  # in half precision, each new number of cells would compile kernels and keep them
-                gathered, weight = gathered.to(bias.dtype), conv.weight.flatten(1)
-            with torch.autocast("cpu", enabled=False):
-                matched.append(functional.linear(gathered, weight) + bias)
+            weight = conv.weight.flatten(1)[OBJECTNESS :: self.no].to(x.dtype)
+            dense, gathered = _ObjectnessAndGather.apply(_by_cell(x), weight, index)
+            objectness.append(dense + conv.bias[OBJECTNESS :: self.no])
+            matched.append(_all_logits(gathered, conv))
         return objectness, torch.cat(matched).unflatten(1, (self.na, self.no))
 
     def candidates(self, features: Sequence[Tensor], min_objectness: float) -> tuple[Tensor, Tensor]:

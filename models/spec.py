@@ -37,6 +37,11 @@ def locate_spec(cfg: str | Path) -> Path:
     raise ValueError(f"no such model file. The bundled models are {bundled}")
 
 
+def is_cfg(name: str | Path) -> bool:
+    """Whether a model file is Darknet's and not YAML."""
+    return str(name).lower().endswith((".cfg", ".cfg.txt"))
+
+
 def read_spec(cfg: str | Path | Mapping[str, Any]) -> Spec:
     """Return a model's description, from a YAML file or as a copy of a mapping. Raises ValueError."""
     spec: Any = cfg

@@ -58,7 +58,7 @@ def _transform_axis(maps: Tensor, axis: int, out: Sequence[Tensor]) -> None:
     torch.sub(second, fourth, out=out[3])
 
 
-def _transpose_axis(grads: Sequence[Tensor], axis: int, out: Tensor) -> None:
+def _axis_gradient(grads: Sequence[Tensor], axis: int, out: Tensor) -> None:
     """The transpose of `_transform_axis`: from four gradients to that of its maps, written into `out`."""
     first, second, third, fourth = out.unfold(axis, 4, 2).unbind(-1)
     out.narrow(axis, 0, 2).zero_()
@@ -85,9 +85,9 @@ def _input_gradient(tiles: Tensor, out: Tensor) -> None:
     batch, height, width, channels = out.shape
     rows, columns = (height + 1) // 2, (width + 1) // 2
     strips = out.new_empty(4, batch, rows, 2 * columns + 2, channels)
-    _transpose_axis(tiles.view(4, 4, batch, rows, columns, channels).unbind(1), 3, strips)
+    _axis_gradient(tiles.view(4, 4, batch, rows, columns, channels).unbind(1), 3, strips)
     padded = out.new_empty(batch, 2 * rows + 2, 2 * columns + 2, channels)
-    _transpose_axis(strips.unbind(0), 1, padded)
+    _axis_gradient(strips.unbind(0), 1, padded)
     out.copy_(padded[:, 1 : height + 1, 1 : width + 1])
 
 
@@ -152,8 +152,8 @@ class WinogradFunction(torch.autograd.Function):
         for x, x_grad, y_grad in zip(parts, _in_parts(maps_grad), grad.split(len(parts[0])), strict=True):
             products = (transform @ _by_tile(y_grad).reshape(4, -1)).view(16, -1, grad.shape[3])
             share = torch.bmm(products.mT, _input_tiles(x))
-            kernels_grad = share if kernels_grad is None else kernels_grad.add_(share)
+            kernels_grad = share if kernels_grad is None else kernels_grad.float().add_(share)
             _input_gradient(torch.bmm(products, kernels.mT), x_grad)
-        taps = _along_both_axes(_KERNEL_TRANSFORM, grad.dtype).T @ kernels_grad.view(16, -1)
+        taps = _along_both_axes(_KERNEL_TRANSFORM, grad.dtype).T @ kernels_grad.to(grad.dtype).view(16, -1)
         weight_grad = taps.view(3, 3, *kernels.mT.shape[1:]).permute(2, 3, 0, 1)
         return maps_grad.permute(0, 3, 1, 2), weight_grad.to(torch.float32, memory_format=torch.channels_last)

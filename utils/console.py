@@ -26,10 +26,10 @@ if not log.handlers:
 
 
 @contextmanager
-def quiet(enabled: bool = True) -> Iterator[None]:
-    """Show only errors for a while."""
+def quiet(enabled: bool = True, lowest_shown: int = logging.ERROR) -> Iterator[None]:
+    """Show only the graver messages for a while."""
     level = log.level
-    log.setLevel(logging.ERROR if enabled else level)
+    log.setLevel(lowest_shown if enabled else level)
     try:
         yield
     finally:

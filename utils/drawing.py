@@ -11,8 +11,6 @@ from PIL import Image, ImageDraw, ImageFont
 
 from .fonts import font_for
 
-__all__ = ["class_colour", "draw_detections", "font_for"]
-
 Colour = tuple[int, int, int]
 MAX_LABEL_CHARACTERS = 80
 _GOLDEN_TURN = 0.381966  # steps round the hue circle that keep any few classes far apart

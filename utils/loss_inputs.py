@@ -40,7 +40,7 @@ def per_class_weights(weights: Any, class_count: int, names: Any = None) -> Tens
         names = [names[index] for index in range(len(names))] if names else []
         by_index = [1.0] * class_count
         for key, weight in weights.items():
-            key = str(key) if str(key) in names else key
+            key = str(key) if str(key) in names or not str(key).isdecimal() else int(key)  # a hyp file's keys are text
             if key not in names and key not in range(class_count):
                 known = f"the classes are {', '.join(names[:20])}" if names else "the model has no `names`"
                 raise ValueError(f"cls_pw names the class {key!r}, but {known}")

@@ -1,6 +1,6 @@
 """From decoded boxes to detections: confidence thresholds and non-maximum suppression. Limits are counts, not time."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence, Set
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
@@ -113,7 +113,7 @@ def _greedy(boxes: np.ndarray, groups: np.ndarray, max_iou: float) -> np.ndarray
     kept = np.zeros(len(boxes), bool)
     for members in np.split(order, np.flatnonzero(np.diff(groups[order])) + 1):  # one call would compare all pairs
         kept[members[list(cv2.dnn.NMSBoxes(rectangles[members], ranks[members], 0, max_iou))]] = True  # type: ignore[arg-type]
-    return np.flatnonzero(kept)
+    return np.flatnonzero(kept | (rectangles[:, 2:].min(1) <= 0))  # OpenCV takes all empty boxes for one
 
 
 def dense_candidates(decoded: Tensor, min_objectness: float) -> tuple[Tensor, Tensor]:
@@ -122,11 +122,19 @@ def dense_candidates(decoded: Tensor, min_objectness: float) -> tuple[Tensor, Te
     return images, decoded[images, boxes]
 
 
+def _class_indices(classes: Any) -> list[int]:
+    listed = classes.tolist() if isinstance(classes, Tensor) else list(classes) if isinstance(classes, Set) else classes
+    indices = np.ravel(listed)
+    if indices.dtype.kind not in "iuf":
+        raise ValueError(f"a prediction has no class names, so `classes` takes indices, not {classes!r}")
+    return indices.tolist()
+
+
 def non_max_suppression(
     prediction: Any,
     conf_thres: float = 0.25,
     iou_thres: float = 0.45,
-    classes: Sequence[int] | None = None,
+    classes: Collection[int] | None = None,
     agnostic: bool = False,
     multi_label: bool = False,
     labels: Sequence[Any] = (),
@@ -145,7 +153,10 @@ def non_max_suppression(
         raise ValueError(f"thresholds are between 0 and 1, not conf_thres={conf_thres} and iou_thres={iou_thres}")
     if len(labels) or nm:
         raise ValueError("hybrid labels (`labels`) and mask outputs (`nm`) are not supported")
+    if max_det < 0:
+        raise ValueError(f"max_det is 0 or more, not {max_det}")
+    indices = None if classes is None else _class_indices(classes)
     mode: Any = "best" if not multi_label else "together" if agnostic else "each"
-    suppress = Suppression(conf_thres, iou_thres, classes, agnostic, mode, max_det)
+    suppress = Suppression(conf_thres, iou_thres, indices, agnostic, mode, max_det)
     found = suppress(*dense_candidates(decoded, conf_thres), len(decoded))
-    return [torch.from_numpy(detections.rows).to(decoded.device) for detections in found]
+    return [torch.from_numpy(detections.rows).to(decoded.device) for detections in found[: len(decoded)]]

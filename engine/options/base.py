@@ -47,6 +47,16 @@ def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
+def check_half(half: bool, amp: str) -> None:
+    if half and amp not in ("auto", "fp16"):
+        raise InputError(f"--half means --amp fp16, which contradicts --amp {amp}; give one")
+
+
+def check_sides(imgsz: Sequence[int] | None) -> None:
+    if imgsz is not None and len(imgsz) not in (1, 2):
+        raise InputError(f"--imgsz takes one number, or a height and a width, not {len(imgsz)} numbers")
+
+
 def _kinds(annotation: Any) -> list[Any]:
     return list(get_args(annotation)) if isinstance(annotation, UnionType) else [annotation]
 
@@ -80,7 +90,9 @@ def _checked_scalar(spec: Field, value: Any, kinds: Sequence[type]) -> Any:
             raise InputError(f"{flag(spec.name)} must be {rules['low']} {upper}, not {value}")
     elif rules["choices"] and value not in rules["choices"]:
         allowed = ", ".join([*(_KIND_NAMES[k] for k in kinds if k is not str), *rules["choices"]])
-        raise InputError(f"{flag(spec.name)} takes one of {allowed}, not {value!r}")
+        several = get_origin(_kinds(spec.type)[0]) is list
+        how = f"any of {allowed}, with spaces between them" if several else f"one of {allowed}"
+        raise InputError(f"{flag(spec.name)} takes {how}, not {value!r}")
     return value
 
 

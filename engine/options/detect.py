@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from ...data.errors import InputError
-from .base import MAX_IMAGE_SIZE, RunOptions, option
+from .base import MAX_IMAGE_SIZE, RunOptions, check_half, check_sides, option
 
 DEFAULT_CONFIDENCE = 0.25
 DEFAULT_IOU = 0.45
@@ -69,9 +69,7 @@ class DetectOptions(RunOptions):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.imgsz is not None and len(self.imgsz) not in (1, 2):
-            raise InputError(f"--imgsz takes one number, or a height and a width, not {len(self.imgsz)} numbers")
-        if self.half and self.amp not in ("auto", "fp16"):
-            raise InputError(f"--half and --amp {self.amp} contradict each other; give one")
+        check_sides(self.imgsz)
+        check_half(self.half, self.amp)
         if self.save_conf and not self.save_txt:
             raise InputError("--save-conf adds a column to the files of --save-txt; give that too")

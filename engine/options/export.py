@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ...data.errors import InputError
-from .base import MAX_IMAGE_SIZE, Options, flag, option
+from .base import MAX_IMAGE_SIZE, Options, check_sides, flag, option
 from .detect import DEFAULT_CONFIDENCE, DEFAULT_IOU
 
 
@@ -45,8 +45,7 @@ class ExportOptions(Options):
         self.include = list(dict.fromkeys(self.include))
         if not self.include:
             raise InputError("--include needs at least one format")
-        if self.imgsz is not None and len(self.imgsz) not in (1, 2):
-            raise InputError(f"--imgsz takes one number, or a height and a width, not {len(self.imgsz)} numbers")
+        check_sides(self.imgsz)
         if self.int8 and "openvino" not in self.include:
             raise InputError("--int8 is for OpenVINO; add --include openvino")
         if self.int8 and self.half and self.include == ["openvino"]:

@@ -27,7 +27,7 @@ class TrainOptions(RunOptions):
     optimizer: str | None = option(None, "replaces the recipe's", choices=("SGD", "Adam", "AdamW", "Muon"))
     cos_lr: bool = option(False, "lower the learning rate along a cosine, not a line")
     patience: int = option(100, "stop after this many epochs without a better score; 0 never stops", low=0)
-    freeze: list[int] | None = option(None, "layers to hold still; one number N means the first N", low=0)
+    freeze: list[int] | None = option(None, "layers whose weights are not trained; N alone means the first N", low=0)
     seed: int = option(0, "decides the initial weights, the order of images and their augmentation", low=0, high=2**32)
 
     classes: list[str] | None = option(None, "train on these classes only, by name or index")

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from ...data.errors import InputError
-from .base import MAX_IMAGE_SIZE, RunOptions, option
+from .base import MAX_IMAGE_SIZE, RunOptions, check_half, option
 
 
 @dataclass
@@ -43,5 +43,4 @@ class ValOptions(RunOptions):
         super().__post_init__()
         if self.save_conf and not self.save_txt:
             raise InputError("--save-conf adds a column to the files of --save-txt; give both")
-        if self.half and self.amp not in ("auto", "fp16"):
-            raise InputError(f"--half means --amp fp16, which contradicts --amp {self.amp}")
+        check_half(self.half, self.amp)

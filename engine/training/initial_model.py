@@ -6,14 +6,14 @@ import numpy as np
 import torch
 from torch import nn
 
-from ...data.dataset import Dataset, Kind
+from ...data.dataset import Dataset
 from ...data.errors import InputError, blame
 from ...data.hyp import Hyp
 from ...models.blocks import Bottleneck
+from ...models.spec import is_cfg
 from ...models.yolo import Model
 from ...utils.anchors import anchor_recall, fit_anchors
 from ...utils.console import log
-from ..darknet_weights import is_cfg
 from ..options.train import TrainOptions
 from ..weights import build_model, check_cfg_is_used, locate_weights, read_weights
 from .transfer import Transfer
@@ -46,9 +46,7 @@ def untrained_model(options: TrainOptions, names: list[str], anchor_count: float
 
 def initialise(model: Model, transfer: Transfer | None, options: TrainOptions, dataset: Dataset, hyp: Hyp) -> None:
     """Set the anchors, the biases and the weights that training starts from."""
-    first = dataset.opens_object() & (dataset.kinds == Kind.OBJECT)
-    scaled = dataset.sizes * (options.imgsz / dataset.sizes.max(1, keepdims=True))
-    sizes = dataset.labels[first, 3:5] * scaled[dataset.image_of_row()[first]]
+    sizes = dataset.box_sizes(options.imgsz)
     if not options.noautoanchor:
         only_counted = not isinstance(model.yaml["anchors"], list)
         _fit_anchors(model, sizes, hyp, always=only_counted and not (transfer and transfer.already_detects))

@@ -11,7 +11,6 @@ from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 from typing import Any
 
-import torch
 import yaml
 
 from ...data.errors import InputError
@@ -19,7 +18,7 @@ from ...utils.console import log
 from ...utils.files import write_text
 from ...utils.process import reuse_freed_memory
 from ..checkpoint import read_checkpoint
-from ..devices import explained_out_of_memory, select_devices, usable_cores
+from ..devices import cudnn_tuning, explained_out_of_memory, select_devices, usable_cores
 from ..options.base import flag
 from ..options.train import TrainOptions
 from ..runs import create_run_folder
@@ -84,8 +83,7 @@ def _train(options: TrainOptions, world: World, note: Path | None, callback: Cal
         write_text(note, str(folder.resolve()))
     trainer = Trainer(setup, world, folder, saved)
     del saved
-    # Tuning cuDNN pays only while the shapes stay the same.
-    with _cudnn_tuning(not (options.multi_scale or options.rect)):
+    with cudnn_tuning(not (options.multi_scale or options.rect)):
         trainer.run(callback)
     return folder
 
@@ -112,15 +110,6 @@ def _open_folder(setup: Setup, folder: Path | None) -> Path:
         write_text(folder / name, yaml.safe_dump(values, sort_keys=False, allow_unicode=True))
     log.info(f"Writing to {folder}")
     return folder
-
-
-@contextmanager
-def _cudnn_tuning(enabled: bool) -> Iterator[None]:
-    before, torch.backends.cudnn.benchmark = torch.backends.cudnn.benchmark, enabled
-    try:
-        yield
-    finally:
-        torch.backends.cudnn.benchmark = before
 
 
 @contextmanager

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import nn
 
-from ...data.dataset import Dataset, Kind
+from ...data.dataset import Dataset
 from ...data.demo import demo_dataset
 from ...data.errors import InputError
 from ...data.hyp import Hyp, read_hyp
@@ -74,8 +74,7 @@ def prepare(options: TrainOptions, typed: dict[str, Any], world: World, saved: d
         nn.SyncBatchNorm.convert_sync_batchnorm(model)
     loss = ComputeLoss(model, hyp=loss_hyp(hyp, class_weights(options, hyp, train), model.head.nl, options.imgsz))
 
-    objects = train.kinds == Kind.OBJECT
-    labels, boxes = int(objects.sum()), int((objects & train.opens_object()).sum())
+    labels, boxes = int(train.class_counts().sum()), int(train.opens_trained_object().sum())
     if labels > boxes:
         log.info(f"Multi-label data: {labels:,} labels on {boxes:,} objects")
     parameters = sum(parameter.numel() for parameter in model.parameters())

@@ -83,6 +83,8 @@ def choose_hyp(options: TrainOptions, from_file: dict[str, Any], job: Job) -> Hy
     optimizer = options.optimizer or from_file.get("optimizer")
     if "lr0" in from_file:
         hyp, reason = Hyp(), f"that of {options.hyp}"
+        if from_file.get("optimizer", optimizer) != optimizer:
+            log.warning(f"the lr0 and weight_decay in {options.hyp} are for {from_file['optimizer']}, not {optimizer}")
     elif optimizer == "SGD" or (job.images >= LARGE_DATASET and not optimizer):
         hyp, reason = Hyp(), "the COCO recipe, " + ("for SGD" if optimizer else f"for {LARGE_DATASET:,} images or more")
     else:

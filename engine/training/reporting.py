@@ -63,9 +63,9 @@ class EpochBar:
         seconds = self.refreshed - self.started
         box, objectness, classes = losses
         text = f"box {box:.4f}  obj {objectness:.4f}  cls {classes:.4f}  {self.images / seconds:.0f} img/s"
-        self.text = f"{text}  data wait {self.waited / seconds:.0%}"
-        self.bar.set_postfix_str(self.text, refresh=False)
-        return self.text
+        text += f"  data wait {self.waited / seconds:.0%}"
+        self.bar.set_postfix_str(text, refresh=False)
+        return text
 
 
 class Reporter:

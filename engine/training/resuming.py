@@ -66,8 +66,9 @@ def resumed_options(options: TrainOptions, path: Path, checkpoint: dict[str, Any
         typed, before = getattr(options, name), getattr(saved, name)
         if typed not in (before, training["typed"].get(name, before)):
             raise InputError(
-                f"{flag(name)} {typed} conflicts with {path}, which has {before}. With --resume, only --epochs, "
-                "--workers and --device may change; for the rest, start a new run with --weights"
+                f"{flag(name)} {typed} conflicts with {path}, which has {'none' if before is None else before}. With "
+                "--resume, only --epochs, --workers, --device and the dataset's place may change; "
+                "for the rest, start a new run with --weights"
             )
     position = training["position"]
     begun = position["epoch"] + (not position["finished"])

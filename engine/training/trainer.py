@@ -57,14 +57,14 @@ class Position:
 class Trainer:
     def __init__(self, setup: Setup, world: World, folder: Path, saved: dict[str, Any] | None = None) -> None:
         self.setup, self.options, self.world, self.folder = setup, setup.options, world, folder
-        options, stride = self.options, int(setup.model.stride.max())
+        options, stride, mosaic_off = self.options, int(setup.model.stride.max()), setup.hyp.mosaic_off
         self.sampler = Sampler(
             setup.train.dataset,
             options.batch_size,
             options.imgsz,
             stride,
             options.seed,
-            mosaic_epochs=round(options.epochs * (1 - setup.hyp.mosaic_off)),
+            mosaic_epochs=min(round(options.epochs * (1 - mosaic_off)), options.epochs - bool(mosaic_off)),
             rect=options.rect,
             multi_scale=options.multi_scale,
             image_weights=options.image_weights,

@@ -11,7 +11,7 @@ from ...data.scoring_loader import ScoringBatch, ScoringLoader
 from ...models.yolo import Model
 from ...utils.loss import ComputeLoss
 from ...utils.metrics import Metrics, score_detections
-from ..devices import network_input, usable_cores
+from ..devices import cudnn_tuning, network_input, usable_cores
 from ..inference import for_inference
 from ..scoring import VALIDATION, detect_split, truths_of
 from .world import World
@@ -35,6 +35,7 @@ class Validation:
         self.loss, self.world, self.dtype = loss, world, dtype
 
     @torch.no_grad()
+    @cudnn_tuning(False)
     def __call__(self, model: Model) -> Outcome:
         device = self.world.device
         self.world.copy_from_leader(model.buffers())  # each rank has seen its own BatchNorm statistics

@@ -289,7 +289,7 @@ def test_a_wrong_export_is_not_saved(model, tmp_path, monkeypatch):
         ("--half", "--device"),
         ("--include onnx --conf 0.1", "no effect without --nms"),
         ("--opset 12", "no effect without --include onnx"),
-        ("--include engine", "one of torchscript, onnx, openvino"),
+        ("--include engine", "any of torchscript, onnx, openvino"),
         ("--include onnx", "pip install onnx"),
     ],
 )

@@ -17,7 +17,7 @@ from torch import nn
 
 from yolov3 import DetectMultiBackend, InputError, Model
 from yolov3.engine import weights as weights_module
-from yolov3.engine.weights import read_weights
+from yolov3.engine.weights import locate_weights, read_weights
 
 MODULES = {name: ModuleType(name) for name in ("models", "models.common", "models.yolo", "pathlib")}
 
@@ -166,3 +166,16 @@ def test_real_weights_reach_their_reference_ap(real_data, tmp_path, name, imgsz,
 
     files = {"weights": real_data / "weights" / name, "data": real_data / "datasets" / "coco80" / "data.yaml"}
     assert val.run(**files, imgsz=imgsz, amp="off", noplots=True, project=tmp_path).ap == pytest.approx(ap, abs=0.01)
+
+
+def test_a_bare_export_is_the_one_beside_the_newest_checkpoint(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for age, run in enumerate(("new", "old")):
+        (folder := tmp_path / "runs/train" / run / "weights").mkdir(parents=True)
+        (folder / "best.pt").touch()
+        os.utime(folder / "best.pt", (100 - age, 100 - age))
+    (tmp_path / "runs/train/old/weights/best.onnx").touch()
+    with pytest.raises(InputError, match=r"no best\.onnx here, or beside .*new"):
+        locate_weights("best.onnx")
+    (tmp_path / "runs/train/new/weights/best.onnx").touch()
+    assert locate_weights("best.onnx").parent.parent.name == "new"

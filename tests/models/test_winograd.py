@@ -18,6 +18,15 @@ def test_it_equals_a_convolution(shape, bias):
     torch.testing.assert_close(in_bf16.float(), conv(x), atol=0.04, rtol=0.01)
 
 
+def test_the_bf16_weight_gradient_is_no_worse_for_a_batch_of_many_parts():
+    torch.manual_seed(0)
+    images, weight = torch.randn(48, 4, 80, 80), torch.randn(4, 4, 3, 3, requires_grad=True)
+    upstream = torch.randn_like(images)
+    (expected,) = torch.autograd.grad(nn.functional.conv2d(images, weight, padding=1), weight, upstream)
+    (found,) = torch.autograd.grad(WinogradFunction.apply(images.bfloat16(), weight), weight, upstream.bfloat16())
+    assert (found - expected).norm() < 0.01 * expected.norm()
+
+
 def test_only_plain_wide_convolutions_suit_it():
     with torch.device("meta"):
         assert suits_winograd(nn.Conv2d(128, 256, 3, 1, 1))

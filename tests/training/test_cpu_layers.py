@@ -58,6 +58,13 @@ def test_bf16_is_about_as_near_to_fp32_as_torchs_bf16(channels):
     assert ours < 1.5 * torchs
 
 
+def test_evaluation_is_unchanged():
+    plain, images = network(8).eval(), torch.rand(2, 3, 16, 16)
+    fast = deepcopy(plain)
+    use_cpu_layers(fast, torch.float32)
+    torch.testing.assert_close((fast(images), fast.state_dict()), (plain(images), plain.state_dict()))
+
+
 def test_a_unit_keeps_one_map_of_its_own_for_the_backward_pass():
     def saved_bytes(unit):
         sizes = []

@@ -1,5 +1,4 @@
 import math
-from copy import deepcopy
 
 import pytest
 import torch
@@ -34,7 +33,8 @@ def make_batch(device=CPU):
 
 def test_a_step_is_the_textbook_one(mini_cfg):
     step, batch = make_step(mini_cfg), make_batch()
-    model = deepcopy(step.model)
+    model = Model(mini_cfg).to(memory_format=torch.channels_last)
+    model.load_state_dict(step.model.state_dict())
     decayed = [p for p in model.parameters() if p.ndim == 4]
     groups = [{"params": decayed, "weight_decay": 0.0005}, {"params": [p for p in model.parameters() if p.ndim == 1]}]
     optimizer, average = torch.optim.SGD(groups, 0.01, 0.937, nesterov=True), decayed[0].detach().clone()

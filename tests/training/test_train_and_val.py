@@ -63,7 +63,8 @@ def test_val_repeats_the_runs_score_and_its_json_scores_the_same_in_pycocotools(
 
     dataset, labels = read_dataset(checkpoint(learnt.folder)["run"]["data"], "val"), []
     for image, record in enumerate(dataset):
-        for (left, top, right, bottom), classes in zip(xywh_to_xyxy(record.boxes) * 128, record.classes, strict=True):
+        corners = (xywh_to_xyxy(record.boxes) * 128).round()  # the shapes are drawn on whole pixels
+        for (left, top, right, bottom), classes in zip(corners.tolist(), record.classes, strict=True):
             box = {"image_id": image, "bbox": [left, top, right - left, bottom - top], "area": 1, "iscrowd": 0}
             labels += [box | {"category_id": c, "id": len(labels) + n + 1} for n, c in enumerate(classes)]
     referee = COCO()

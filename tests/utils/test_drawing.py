@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 from PIL import Image, ImageDraw
 
 from yolov3.utils import fonts
-from yolov3.utils.drawing import class_colour, draw_detections, font_for
+from yolov3.utils.drawing import class_colour, draw_detections
+from yolov3.utils.fonts import font_for
 
 BLACK = np.zeros((200, 300, 3), np.uint8)
 BOX = [50, 100, 150, 180]

@@ -205,6 +205,7 @@ def test_class_weights_by_name(mini_cfg):
         ComputeLoss(model, hyp={"cls_pw": w})(preds, targets)[0] for w in ({"dog": 3}, [1, 3, 1], 1)
     )
     assert by_name == by_list > plain
+    assert ComputeLoss(model, hyp={"cls_pw": {"1": 3}})(preds, targets)[0] == by_list  # as a hyp file gives it
     for weights, message in (({"fox": 2}, "fox"), ([1, 2], "2 values for 3"), (-1, "negative")):
         with pytest.raises(ValueError, match=message):
             ComputeLoss(model, hyp={"cls_pw": weights})

@@ -91,3 +91,17 @@ def test_mistakes():
         non_max_suppression([torch.zeros(1, 3, 8, 8, 85)])
     with pytest.raises(ValueError, match="between 0 and 1"):
         non_max_suppression(crowd(0), conf_thres=25)
+
+
+def test_classes_are_indices_in_any_collection():
+    (expected, _) = non_max_suppression(crowd(0), classes=[1, 3])
+    assert set(expected[:, 5].tolist()) == {1, 3}
+    for classes in ({1, 3}, range(1, 4, 2), np.array([1, 3]), torch.tensor([1, 3])):
+        assert torch.equal(non_max_suppression(crowd(0), classes=classes)[0], expected)
+    with pytest.raises(ValueError, match="takes indices"):
+        non_max_suppression(crowd(0), classes=["cat"])
+
+
+def test_empty_boxes_and_an_empty_batch():
+    assert len(non_max_suppression(torch.tensor([[[10, 10, 0, 0, 0.9, 1], [200, 200, 0, 0, 0.8, 1]]]))[0]) == 2
+    assert non_max_suppression(torch.zeros(0, 5, 8)) == []
