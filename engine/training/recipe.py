@@ -73,7 +73,7 @@ def small_job_recipe(job: Job, optimizer: str) -> Hyp:
         hsv_s=Hyp.hsv_s * strength,
         hsv_v=Hyp.hsv_v * strength,
         scale=Hyp.scale * strength,
-        mosaic_focus=1,
+        mosaic_focus=float(job.start is Start.SCRATCH),  # it lowers AP in fine-tuning
         mosaic_off=0.2,
     )
 

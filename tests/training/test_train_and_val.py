@@ -19,7 +19,7 @@ from yolov3.data.hyp import Hyp, read_hyp
 from yolov3.engine.checkpoint import Weights
 from yolov3.engine.options.train import TrainOptions
 from yolov3.engine.runs import create_run_folder
-from yolov3.engine.training.recipe import Job, Start, choose_hyp
+from yolov3.engine.training.recipe import Job, Start, choose_hyp, small_job_recipe
 from yolov3.engine.training.transfer import Transfer
 from yolov3.utils.boxes import xywh_to_xyxy
 
@@ -227,6 +227,9 @@ def test_which_recipe_applies():
     assert chosen(from_file={"lr0": 0.003}, optimizer="Adam") == Hyp("Adam", lr0=0.003)
     assert chosen(from_file={"mixup": 0.3}).optimizer == chosen().optimizer == "Muon"
     assert chosen(from_file={"label_smoothing": 0.1}).label_smoothing == 0.1
+    assert (
+        chosen().mosaic_focus == 1 and small_job_recipe(Job(500, 100, 16, Start.PRETRAINED), "Muon").mosaic_focus == 0
+    )
     assert chosen(from_file={"label_smoothing": 0.1}, label_smoothing=0).label_smoothing == 0
 
 
