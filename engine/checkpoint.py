@@ -1,6 +1,7 @@
 """Our checkpoint format: tensors and plain data only, so `torch.load(weights_only=True)` opens it anywhere."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -43,9 +44,20 @@ def to_checkpoint(weights: Weights) -> dict[str, Any]:
     }
 
 
+@contextmanager
+def _checksums(enabled: bool) -> Iterator[None]:
+    """A zip's checksums take nine tenths of a save and torch.load ignores them, so the large last.pt goes without."""
+    before = torch.serialization.get_crc32_options()
+    torch.serialization.set_crc32_options(enabled)
+    try:
+        yield
+    finally:
+        torch.serialization.set_crc32_options(before)
+
+
 def save_checkpoint(checkpoint: Mapping[str, Any], path: Path) -> None:
     """Write atomically: a kill or a full disk leaves the previous file."""
-    with atomic_write(path) as file:
+    with atomic_write(path) as file, _checksums("training" not in checkpoint):
         try:
             torch.save(dict(checkpoint), file)
         except RuntimeError as error:  # torch reports a failed write as a damaged archive, which hides the cause
