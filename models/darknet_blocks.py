@@ -27,12 +27,12 @@ class DarknetPool(nn.Module):
     def __init__(self, window: int, stride: int) -> None:
         super().__init__()
         self.window, self.stride = window, stride
+        self.pool = nn.MaxPool2d(window, stride, (window - 1) // 2)
 
     def forward(self, x: Tensor) -> Tensor:
-        before = (self.window - 1) // 2
         if self.window % 2 == 0 and self.stride == 1:  # a repeated edge never changes a maximum; zeros would
             x = functional.pad(x, (0, 1, 0, 1), mode="replicate")
-        return functional.max_pool2d(x, self.window, self.stride, before)
+        return self.pool(x)
 
 
 class Shortcut(nn.Module):

@@ -10,22 +10,28 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from ...models.blocks import Conv
-from ...models.darknet_blocks import DarknetPool
 from ...models.winograd import WinogradFunction, suits_winograd, winograd_is_faster
 from ...models.yolo import Model
 
 FEW_CHANNELS = 32  # below this, torch's BatchNorm kernels use no vectors, so they are given several cells as one row
 ROW_WIDTH = 128
+PART_BYTES = 8 << 20
 MIN_WINOGRAD_CELLS = 600  # in a batch: with fewer, transforming the kernels costs what the products save
 
 aten = torch.ops.aten
+
+
+def _in_parts(x: Tensor) -> tuple[Tensor, ...]:
+    """Split a batch, so that temporaries are small: large ones leave holes in the heap that little else fits."""
+    threads = torch.get_num_threads()
+    return x.split(threads * max(PART_BYTES // (x[0].nbytes * threads), 1))
 
 
 def _as_rows(x: Tensor) -> Tensor:
     """View channels_last features as rows of several cells each."""
     channels = x.shape[1]
     cells_a_row = math.gcd(x.numel() // channels, 1 << ((ROW_WIDTH - 1) // channels).bit_length())
-    return x.permute(0, 2, 3, 1).reshape(-1, cells_a_row * channels)
+    return x.permute(0, 2, 3, 1).view(-1, cells_a_row * channels)
 
 
 def _scale_and_shift(x: Tensor, scale: Tensor, shift: Tensor) -> Tensor:
@@ -57,19 +63,22 @@ def _norm(x: Tensor, norm: Any) -> tuple[Tensor, Tensor, Tensor]:
 
 
 def _norm_backward(grad: Tensor, x: Tensor, weight: Tensor, mean: Tensor, inverse_std: Tensor) -> Sequence[Tensor]:
-    """Return the gradients of `_norm`'s input, weight and bias."""
+    """Return the gradients of `_norm`'s input, weight and bias. The first may overwrite `grad`."""
     channels = x.shape[1]
-    if channels >= FEW_CHANNELS:
+    if channels >= FEW_CHANNELS and grad.nbytes < 4 * PART_BYTES:
         return aten.native_batch_norm_backward(grad, x, weight, None, None, mean, inverse_std, True, 0, [True] * 3)
-    grad, rows, cells, scale = _as_rows(grad), _as_rows(x), x.numel() // channels, weight * inverse_std
+    rows, cells, scale = _as_rows(x), x.numel() // channels, weight * inverse_std
     scales, *statistics = torch.stack([scale, mean, inverse_std]).repeat(1, rows.shape[1] // channels)
-    sums = aten.native_batch_norm_backward(grad, rows, scales, None, None, *statistics, True, 0, [False, True, True])
-    weight_grad, bias_grad = (part.view(-1, channels).sum(0) for part in sums[1:])
+    only_sums = True, 0, [False, True, True]
+    _, *sums = aten.native_batch_norm_backward(_as_rows(grad), rows, scales, None, None, *statistics, *only_sums)
+    weight_grad, bias_grad = (part.view(-1, channels).sum(0) for part in sums)
     # scale * (grad - mean(grad) - normalised * mean(grad * normalised)), whose last two terms are linear in x
     slope = scale * inverse_std * weight_grad / -cells
-    x_grad = _scale_and_shift(x, slope, scale * bias_grad / -cells - slope * mean)
-    _as_rows(x_grad).addcmul_(grad, scales.to(grad.dtype))
-    return x_grad, weight_grad, bias_grad
+    shift, scale = scale * bias_grad / -cells - slope * mean, scale.to(grad.dtype)
+    for part, out in zip(_in_parts(x), _in_parts(grad), strict=True):
+        rest, out = _as_rows(_scale_and_shift(part, slope, shift)), _as_rows(out)
+        torch.addcmul(rest, out, scale.repeat(out.shape[1] // channels), out=out)
+    return grad, weight_grad, bias_grad
 
 
 class _NormAndSilu(torch.autograd.Function):
@@ -77,6 +86,7 @@ class _NormAndSilu(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor, norm: nn.Module) -> Tensor:
+        x = x.contiguous(memory_format=torch.channels_last)
         normalised, mean, inverse_std = _norm(x, norm)
         ctx.save_for_backward(x, weight, bias, mean, inverse_std)
         return functional.silu(normalised, inplace=True)
@@ -102,17 +112,29 @@ def _unit(unit: Any, winograd_dtype: torch.dtype | None, x: Tensor) -> Tensor:
     return unit.act(unit.bn(x))
 
 
-def _pool(pool: nn.Module, x: Tensor) -> Tensor:
-    """A max pool saves its input, of which it needs only the shape, and int64 indices, which fit in int32."""
+class _MaxPool(torch.autograd.Function):
+    """torch's keeps its input, of which it needs only the shape, and int64 indices. This keeps int32 indices."""
 
-    def pack(saved: Tensor) -> Tensor:
-        return torch.empty_like(saved, device="meta") if saved.is_floating_point() else saved.int()
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, pool: Any) -> Tensor:
+        ctx.settings = pool.kernel_size, pool.stride, pool.padding, pool.dilation, pool.ceil_mode
+        ctx.input = torch.empty_like(x, device="meta")
+        pooled = (functional.max_pool2d(part, *ctx.settings, return_indices=True) for part in _in_parts(x))
+        outputs, indices = zip(*((output, index.int()) for output, index in pooled), strict=True)
+        ctx.save_for_backward(*indices)
+        return torch.cat(outputs)
 
-    def unpack(packed: Tensor) -> Tensor:
-        return torch.empty_like(packed, device="cpu") if packed.is_meta else packed.long()
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None]:
+        x_grad = torch.empty_like(ctx.input, device=grad.device)
+        parts = _in_parts(x_grad)
+        for out, part, indices in zip(parts, grad.split(len(parts[0])), ctx.saved_tensors, strict=True):
+            aten.max_pool2d_with_indices_backward.grad_input(part, out, *ctx.settings, indices.long(), grad_input=out)
+        return x_grad, None
 
-    with torch.autograd.graph.saved_tensors_hooks(pack, unpack):
-        return type(pool).forward(pool, x)
+
+def _pool(pool: nn.MaxPool2d, x: Tensor) -> Tensor:
+    return _MaxPool.apply(x, pool)
 
 
 def use_cpu_layers(model: Model, dtype: torch.dtype) -> None:
@@ -122,5 +144,5 @@ def use_cpu_layers(model: Model, dtype: torch.dtype) -> None:
         if isinstance(layer, Conv):
             suits = winograd and suits_winograd(layer.conv) and layer.conv.bias is None
             layer.forward = partial(_unit, layer, dtype if suits else None)  # type: ignore[method-assign]
-        elif isinstance(layer, nn.MaxPool2d | DarknetPool):
+        elif isinstance(layer, nn.MaxPool2d):
             layer.forward = partial(_pool, layer)  # type: ignore[method-assign]

@@ -6,6 +6,7 @@ import pytest
 import torch
 from torch import nn
 
+from yolov3.engine.training import cpu_layers
 from yolov3.engine.training.cpu_layers import use_cpu_layers
 from yolov3.models.blocks import Conv
 from yolov3.models.darknet_blocks import DarknetConv, DarknetPool
@@ -40,7 +41,9 @@ def errors(found, expected):
 
 @pytest.mark.parametrize("channels", [5, 8, 24, 32, 128])
 @pytest.mark.parametrize("shape", [(4, 3, 16, 16), (3, 3, 19, 22), (1, 3, 5, 3)])
-def test_outputs_gradients_and_statistics_are_torchs(channels, shape):
+@pytest.mark.parametrize("part_bytes", [1, cpu_layers.PART_BYTES])
+def test_outputs_gradients_and_statistics_are_torchs(channels, shape, part_bytes, monkeypatch):
+    monkeypatch.setattr(cpu_layers, "PART_BYTES", part_bytes)
     plain = network(channels)
     fast, images = deepcopy(plain), torch.rand(shape).contiguous(memory_format=torch.channels_last)
     use_cpu_layers(fast, torch.float32)
