@@ -11,10 +11,10 @@ from ..data.errors import InputError, first_few, suggestion
 from ..data.letterbox import Letterbox, padded_size, scaled_size
 from ..utils.nms import Detections, Suppression
 from .backend import DetectMultiBackend
+from .devices import CPU_BATCH_PIXELS
 from .options.base import DEFAULT_IMAGE_SIZE
 from .options.detect import DEFAULT_CONFIDENCE, DetectOptions
 
-CPU_BATCH_PIXELS = 2 * 640 * 640  # larger batches fall out of the cache, and run slower
 ACCELERATOR_BATCH_PIXELS = 16 * 640 * 640
 MAX_DEFAULT_BATCH = 16
 

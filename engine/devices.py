@@ -10,6 +10,7 @@ from torch import Tensor
 
 from ..data.errors import InputError
 
+CPU_BATCH_PIXELS = 2 * 640 * 640  # for inference: larger batches take more memory and no less time
 DTYPES = {"bf16": torch.bfloat16, "fp16": torch.float16, "off": torch.float32}
 PRECISION_NAMES = {torch.bfloat16: "bf16", torch.float16: "fp16", torch.float32: "fp32"}
 

@@ -22,15 +22,13 @@ from ..utils.files import write_text
 from ..utils.metrics import Metrics, format_table, score_detections
 from .backend import DetectMultiBackend
 from .class_selection import align_classes, as_one_class, select_classes
-from .devices import describe, explained_out_of_memory, select_device, usable_cores
+from .devices import CPU_BATCH_PIXELS, describe, explained_out_of_memory, select_device, usable_cores
 from .options.base import DEFAULT_IMAGE_SIZE
 from .options.detect import DEFAULT_CONFIDENCE, DEFAULT_IOU
 from .options.val import ValOptions
 from .output_names import distinct
 from .runs import create_run_folder
 from .scoring import VALIDATION, detect_split, plot_validation, truths_of, write_metrics
-
-CPU_BATCH_PIXELS = 2_000_000  # larger batches only fall out of a CPU's caches
 
 
 @explained_out_of_memory()
