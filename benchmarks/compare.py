@@ -7,10 +7,8 @@ Run it on an idle machine. The peers go online and rewrite images, so they get c
 """
 
 import argparse
-import os
 import re
 import shutil
-import sys
 import tempfile
 import time
 from collections.abc import Callable
@@ -20,6 +18,8 @@ from itertools import product
 from pathlib import Path
 
 import numpy as np
+
+from yolov3.utils.process import usable_cores
 
 from .generated import write_photos
 from .sides import ROOT, Run, Side
@@ -232,8 +232,7 @@ def main() -> None:
     parser.add_argument("--peer", type=Path, help="a checkout of ultralytics/yolov3; val, detect and export need it")
     parser.add_argument("--ultralytics", action="store_true", help="also time that package's YOLOv3 in step and epoch")
     parser.add_argument("--device", default="cpu", help="cpu or a CUDA index")
-    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count()
-    parser.add_argument("--threads", type=int, default=cores)
+    parser.add_argument("--threads", type=int, default=usable_cores())
     parser.add_argument("--amp", default="auto", help="ours; off stands for a CPU without bf16")
     parser.add_argument("--only", default="", help="a regular expression that a row's title must hold")
     parser.add_argument("--full", action="store_true", help="time epochs at every pairing of size and classes")

@@ -11,7 +11,7 @@ import cv2
 import numpy as np
 
 from ..data.dataset import Dataset, Kind
-from ..data.errors import InputError, blame
+from ..data.errors import InputError, blame, first_few
 from ..data.file_reading import or_error
 from ..data.images import read_image
 from ..data.reading import describe_dataset, scan_splits
@@ -171,7 +171,7 @@ def _class_warnings(datasets: Mapping[str, Dataset]) -> Iterator[str]:
     names = next(iter(datasets.values())).names
     for split, dataset in datasets.items():
         if absent := [names[index] for index in np.flatnonzero(dataset.class_counts() == 0)]:
-            yield f"classes with no objects in {split}: {', '.join(absent[:20])}" + ", ..." * (len(absent) > 20)
+            yield f"classes with no objects in {split}: {first_few(absent, 20)}"
     first_spelling: dict[str, str] = {}
     for name in names:
         twin = first_spelling.setdefault(name.casefold().replace("_", " ").replace("-", " "), name)

@@ -1,6 +1,5 @@
 """Choosing the device and the precision."""
 
-import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -79,10 +78,6 @@ def cudnn_tuning(enabled: bool) -> Iterator[None]:
         yield
     finally:
         torch.backends.cudnn.benchmark = before
-
-
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def network_input(images: Tensor, device: torch.device, dtype: torch.dtype) -> Tensor:

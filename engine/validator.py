@@ -20,9 +20,10 @@ from ..utils.coco_ap import corner_and_size
 from ..utils.console import log
 from ..utils.files import write_text
 from ..utils.metrics import Metrics, format_table, score_detections
+from ..utils.process import usable_cores
 from .backend import DetectMultiBackend
 from .class_selection import align_classes, as_one_class, select_classes
-from .devices import CPU_BATCH_PIXELS, describe, explained_out_of_memory, select_device, usable_cores
+from .devices import CPU_BATCH_PIXELS, describe, explained_out_of_memory, select_device
 from .options.base import DEFAULT_IMAGE_SIZE
 from .options.detect import DEFAULT_CONFIDENCE, DEFAULT_IOU
 from .options.val import ValOptions

@@ -8,6 +8,7 @@ Images are (batch, channels, height, width) here, and maps (batch, height, width
 """
 
 from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
 import torch
@@ -40,7 +41,8 @@ def suits_winograd(conv: nn.Module) -> bool:
     )
 
 
-def _along_both_axes(transform: Sequence[Sequence[float]], dtype: torch.dtype) -> Tensor:
+@cache
+def _along_both_axes(transform: tuple[tuple[float, ...], ...], dtype: torch.dtype) -> Tensor:
     matrix = torch.tensor(transform, dtype=dtype, device="cpu")
     return torch.kron(matrix, matrix)
 

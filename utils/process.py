@@ -1,12 +1,17 @@
-"""Settings that speed up a whole process, and last as long as it does."""
+"""This process's cores, and settings that speed it up for as long as it lasts. Nothing here loads torch."""
 
 import ctypes
 import gc
+import os
 import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 @contextmanager

@@ -116,7 +116,7 @@ class _MaxPool(torch.autograd.Function):
     """torch's keeps its input, of which it needs only the shape, and int64 indices. This keeps int32 indices."""
 
     @staticmethod
-    def forward(ctx: Any, x: Tensor, pool: Any) -> Tensor:
+    def forward(ctx: Any, pool: Any, x: Tensor) -> Tensor:
         ctx.settings = pool.kernel_size, pool.stride, pool.padding, pool.dilation, pool.ceil_mode
         ctx.input = torch.empty_like(x, device="meta")
         pooled = (functional.max_pool2d(part, *ctx.settings, return_indices=True) for part in _in_parts(x))
@@ -125,16 +125,12 @@ class _MaxPool(torch.autograd.Function):
         return torch.cat(outputs)
 
     @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None]:
+    def backward(ctx: Any, grad: Tensor) -> tuple[None, Tensor]:
         x_grad = torch.empty_like(ctx.input, device=grad.device)
         parts = _in_parts(x_grad)
         for out, part, indices in zip(parts, grad.split(len(parts[0])), ctx.saved_tensors, strict=True):
             aten.max_pool2d_with_indices_backward.grad_input(part, out, *ctx.settings, indices.long(), grad_input=out)
-        return x_grad, None
-
-
-def _pool(pool: nn.MaxPool2d, x: Tensor) -> Tensor:
-    return _MaxPool.apply(x, pool)
+        return None, x_grad
 
 
 def use_cpu_layers(model: Model, dtype: torch.dtype) -> None:
@@ -145,4 +141,4 @@ def use_cpu_layers(model: Model, dtype: torch.dtype) -> None:
             suits = winograd and suits_winograd(layer.conv) and layer.conv.bias is None
             layer.forward = partial(_unit, layer, dtype if suits else None)  # type: ignore[method-assign]
         elif isinstance(layer, nn.MaxPool2d):
-            layer.forward = partial(_pool, layer)  # type: ignore[method-assign]
+            layer.forward = partial(_MaxPool.apply, layer)  # type: ignore[method-assign]

@@ -16,9 +16,9 @@ import yaml
 from ...data.errors import InputError
 from ...utils.console import log
 from ...utils.files import write_text
-from ...utils.process import reuse_freed_memory
+from ...utils.process import reuse_freed_memory, usable_cores
 from ..checkpoint import read_checkpoint
-from ..devices import cudnn_tuning, explained_out_of_memory, select_devices, usable_cores
+from ..devices import cudnn_tuning, explained_out_of_memory, select_devices
 from ..options.base import flag
 from ..options.train import TrainOptions
 from ..runs import create_run_folder

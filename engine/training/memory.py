@@ -7,7 +7,7 @@ import torch
 from ...data.image_cache import Images
 from ...models.yolo import Model
 from ...utils.console import log
-from ..devices import usable_cores
+from ...utils.process import usable_cores
 from .world import World
 
 GPU_SHARE = 0.75  # the rest is for cuDNN's workspaces, fragmentation and validation

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ...data.dataset import Dataset
-from ...data.errors import blame
+from ...data.errors import blame, first_few
 from ...data.hyp import Hyp
 from ...data.sampling import rare_class_weights
 from ...utils.console import log
@@ -111,7 +111,7 @@ def class_weights(options: TrainOptions, hyp: Hyp, dataset: Dataset) -> list[flo
         log.info("One class: there is no class loss, so it shows as 0, and confidence is objectness alone")
     elif options.class_weights == "auto" or np.any(weights != 1):
         listed = [f"{name} {weight:.3g}" for name, weight in zip(dataset.names, weights, strict=True)]
-        log.info(f"Class weights: {', '.join(listed[:100])}{', ...' * (len(listed) > 100)}")
+        log.info(f"Class weights: {first_few(listed, 100)}")
     return weights.tolist()
 
 

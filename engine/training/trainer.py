@@ -17,8 +17,8 @@ from ...data.loader import Batch, BatchMaker, copied_ahead, load_batches
 from ...data.sampling import Sampler
 from ...utils.console import log
 from ...utils.metrics import Metrics, format_table
+from ...utils.process import usable_cores
 from ..checkpoint import Weights, from_checkpoint, read_checkpoint, save_checkpoint, to_checkpoint
-from ..devices import usable_cores
 from ..scoring import plot_validation, write_metrics
 from .ema import float_tensors
 from .interruption import StopRequest, deferred_signals, stopped_by

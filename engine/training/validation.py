@@ -11,7 +11,8 @@ from ...data.scoring_loader import ScoringBatch, ScoringLoader
 from ...models.yolo import Model
 from ...utils.loss import ComputeLoss
 from ...utils.metrics import Metrics, score_detections
-from ..devices import cudnn_tuning, network_input, usable_cores
+from ...utils.process import usable_cores
+from ..devices import cudnn_tuning, network_input
 from ..inference import for_inference
 from ..scoring import VALIDATION, detect_split, truths_of
 from .world import World
