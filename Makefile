@@ -13,17 +13,18 @@ demo: $(VENV)/.installed
 test: $(VENV)/.installed-dev
 	$(BIN)/python -m pytest -q
 
-# mypy must see the checkout under the package's name.
+# mypy and import-linter must see the checkout under the package's name.
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	mkdir -p .mypy_cache/link && ln -sfn "$(CURDIR)" .mypy_cache/link/yolov3
 	cd .mypy_cache/link && $(BIN)/mypy --config-file yolov3/pyproject.toml --cache-dir .. -p yolov3
+	cd .mypy_cache/link && $(BIN)/lint-imports yolov3/pyproject.toml --no-cache --no-logo
 
 # GPU_PYTHON names an interpreter that has a CUDA torch, the other requirements and pytest; then nothing is installed.
 gpu-check: $(if $(GPU_PYTHON),,$(VENV)/.installed-dev)
 	$(or $(GPU_PYTHON),$(BIN)/python) -c "import sys, torch; sys.exit(0 if torch.cuda.is_available() else 'torch sees no CUDA device')"
-	$(or $(GPU_PYTHON),$(BIN)/python) -m pytest -q -m cuda tests/training
+	$(or $(GPU_PYTHON),$(BIN)/python) -m pytest -q -m cuda
 	$(or $(GPU_PYTHON),$(BIN)/python) -m benchmarks.compare gpu --device 0 $(if $(PEER),--peer "$(PEER)")
 
 $(BIN)/python:

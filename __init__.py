@@ -10,10 +10,10 @@ _HOMES = {
     "ComputeLoss": ".utils.loss",
     "non_max_suppression": ".utils.nms",
     "Model": ".models.yolo",
-    "InputError": ".data.errors",
-    "read_dataset": ".data.reading",
-    "DetectMultiBackend": ".engine.backend",
-    "load": ".engine.predictor",
+    "InputError": ".utils.errors",
+    "read_dataset": ".data.reading.read",
+    "DetectMultiBackend": ".engine.backends.multi",
+    "load": ".engine.detection.predictor",
 }
 __all__ = [*_HOMES, *_SCRIPTS]
 

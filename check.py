@@ -3,17 +3,17 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from yolov3.data.errors import InputError
 from yolov3.engine.options.base import run_command
 from yolov3.engine.options.check import CheckOptions
+from yolov3.utils.errors import InputError
 
 if TYPE_CHECKING:
-    from yolov3.engine.checker import Report
+    from yolov3.engine.check import Report
 
 
 def run(**options: Any) -> "Report":
     """Check a dataset, with options named as the flags. Faults in its files are returned in `errors`, not raised."""
-    from yolov3.engine.checker import check_dataset
+    from yolov3.engine.check import check_dataset
 
     return check_dataset(CheckOptions.from_keywords(options))
 
@@ -25,7 +25,7 @@ def _run_and_fail_on_errors(**options: Any) -> None:
 
 
 def main(argv: Sequence[str] | None = None) -> None:
-    run_command(CheckOptions, _run_and_fail_on_errors, argv, "yolov3.engine.checker")
+    run_command(CheckOptions, _run_and_fail_on_errors, argv, "yolov3.engine.check")
 
 
 if __name__ == "__main__":

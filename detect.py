@@ -12,13 +12,13 @@ from yolov3.engine.options.base import run_command
 from yolov3.engine.options.detect import DetectOptions
 
 if TYPE_CHECKING:
-    from yolov3.engine.detection import DetectionRun
+    from yolov3.engine.detection.run import DetectionRun
 
 
 def run(**options: Any) -> "DetectionRun":
     """Detect, with options named as the flags. Returns the run's `folder` and its counts of frames and detections."""
     checked = DetectOptions.from_keywords(options)
-    from yolov3.engine.detection import detect
+    from yolov3.engine.detection.run import detect
 
     return detect(checked)
 
@@ -27,7 +27,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     # `docker stop` and systemd then end a stream as Ctrl-C does, with its video playable.
     previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        run_command(DetectOptions, run, argv, "yolov3.engine.detection")
+        run_command(DetectOptions, run, argv, "yolov3.engine.detection.run")
     finally:
         signal.signal(signal.SIGTERM, previous)
 

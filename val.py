@@ -7,19 +7,19 @@ from yolov3.engine.options.base import run_command
 from yolov3.engine.options.val import ValOptions
 
 if TYPE_CHECKING:
-    from yolov3.utils.metrics import Metrics
+    from yolov3.utils.metrics.scores import Metrics
 
 
 def run(**options: Any) -> "Metrics":
     """Validate with options named as the flags."""
     checked = ValOptions.from_keywords(options)
-    from yolov3.engine.validator import validate
+    from yolov3.engine.evaluation.run import validate
 
     return validate(checked)
 
 
 def main(argv: Sequence[str] | None = None) -> None:
-    run_command(ValOptions, run, argv, "yolov3.engine.validator")
+    run_command(ValOptions, run, argv, "yolov3.engine.evaluation.run")
 
 
 if __name__ == "__main__":

@@ -18,8 +18,8 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from yolov3.data.reading import read_dataset
-from yolov3.data.scan_cache import SETTLING_SECONDS
+from yolov3.data.files.scan_cache import SETTLING_SECONDS
+from yolov3.data.reading.read import read_dataset
 
 BOXES_AN_IMAGE = 860 / 118
 CLASSES = 80

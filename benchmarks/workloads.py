@@ -70,10 +70,10 @@ def step(side, model, size, batch, classes, objects=7, device="cpu", amp="auto")
     targets = random_targets(batch, classes, objects, device)
     if side == "ours":
         from yolov3.data.hyp import Hyp
-        from yolov3.data.loader import Batch
-        from yolov3.engine.training.optimizers import Schedule
+        from yolov3.data.loading.loader import Batch
+        from yolov3.engine.training.distributed import World
+        from yolov3.engine.training.optim.optimizers import Schedule
         from yolov3.engine.training.step import Step
-        from yolov3.engine.training.world import World
 
         schedule, world = Schedule(Hyp(), 100, 100, batch), World(torch.device(device))
         ours = Step(*model_and_loss(side, model, classes, device), schedule, world, our_dtype(device, amp))
@@ -142,11 +142,11 @@ def loader(side, data, cache):
     if side == "ours":
         from yolov3 import read_dataset
         from yolov3.data.hyp import Hyp
-        from yolov3.data.image_cache import Images
-        from yolov3.data.loader import BatchMaker, load_batches
-        from yolov3.data.sampling import Sampler
+        from yolov3.data.loading.image_cache import Images
+        from yolov3.data.loading.loader import BatchMaker, load_batches
+        from yolov3.data.loading.sampling import Sampler
+        from yolov3.engine.training.distributed import World
         from yolov3.engine.training.memory import cache_images
-        from yolov3.engine.training.world import World
 
         images, epochs = Images(read_dataset(data), 640), count()
         if cache:
@@ -174,7 +174,7 @@ def one_image(side, weights, image):
 
 def openvino(side, path):
     """The exported network alone, on a 640x640 input, in OpenVINO's default precision."""
-    from yolov3.engine.formats import require
+    from yolov3.engine.weights.formats import require
 
     openvino = require("openvino", "This benchmark")
     request = openvino.Core().compile_model(path, "CPU").create_infer_request()

@@ -7,8 +7,8 @@ from typing import Any
 
 from ..utils.anchors import MIN_RECALL
 from ..utils.console import log
-from .errors import InputError, suggestion
-from .yaml_files import read_yaml
+from ..utils.errors import InputError, suggestion
+from .files.yaml_files import read_yaml
 
 BUNDLED = Path(__file__).with_name("hyps")
 OPTIMIZERS = ("SGD", "Adam", "AdamW", "Muon")

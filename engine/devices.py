@@ -7,7 +7,7 @@ from contextlib import contextmanager
 import torch
 from torch import Tensor
 
-from ..data.errors import InputError
+from ..utils.errors import InputError
 
 CPU_BATCH_PIXELS = 2 * 640 * 640  # for inference: larger batches take more memory and no less time
 DTYPES = {"bf16": torch.bfloat16, "fp16": torch.float16, "off": torch.float32}

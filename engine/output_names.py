@@ -7,9 +7,9 @@ from functools import cached_property
 from itertools import count, takewhile
 from pathlib import Path
 
-from ..data.errors import InputError
-from ..data.paths import folded
-from ..data.sources import Source
+from ..data.files.paths import folded
+from ..data.sources.find import Source
+from ..utils.errors import InputError
 
 MAX_NAME_BYTES = 200  # of the usual 255; frame numbers and suffixes follow
 _UNSAFE = re.compile(r'[\x00-\x1f\x7f<>:"/\\|?*]|^[. ]|[. ]$')

@@ -3,7 +3,7 @@
 from itertools import count
 from pathlib import Path
 
-from ..data.errors import InputError
+from ..utils.errors import InputError
 
 TRAINING_RUNS = Path("runs/train")
 

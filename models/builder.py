@@ -9,7 +9,7 @@ import torch
 from torch import nn
 
 from .blocks import C3, SPP, SPPF, Bottleneck, Concat, Conv, Upsample
-from .darknet_blocks import DarknetConv, DarknetPool, Shortcut
+from .darknet.blocks import DarknetConv, DarknetPool, Shortcut
 from .head import Detect
 from .spec import Spec, literal
 

@@ -9,10 +9,10 @@ from torch import Tensor, nn
 
 from .blocks import Concat, Conv
 from .builder import build_layers
-from .darknet_blocks import Shortcut
+from .darknet.blocks import Shortcut
 from .head import Detect
 from .spec import read_spec
-from .views import augmented_views
+from .tta import augmented_views
 
 __all__ = ["Detect", "DetectionModel", "Model"]
 

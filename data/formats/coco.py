@@ -5,10 +5,10 @@ import math
 from collections import Counter
 from typing import Any
 
+from ...utils.errors import InputError, blame
 from ..dataset import Kind
-from ..errors import InputError, blame
+from ..files.text import read_text
 from ..limits import MAX_JSON_BYTES
-from ..text_files import read_text
 from .annotations import Annotations, Collector, class_name, is_set, number, shown
 
 _MAX_EXACT_ID = 2**53

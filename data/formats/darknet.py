@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from ..errors import InputError
+from ...utils.errors import InputError
+from ..files.paths import KEY_ALIASES, SPLITS
+from ..files.text import read_text
 from ..limits import MAX_YAML_BYTES
-from ..paths import KEY_ALIASES, SPLITS
-from ..text_files import read_text
 from .annotations import shown
 
 _YAML_KEYS = {"classes": "nc", "names": "names"} | {split: split for split in SPLITS} | KEY_ALIASES

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from xml.etree.ElementTree import Element, TreeBuilder
 from xml.parsers import expat
 
+from ...utils.errors import InputError
 from ..dataset import Kind
-from ..errors import InputError
-from ..file_reading import map_files, or_error
+from ..files.bulk import map_files, or_error
+from ..files.text import read_bytes
 from ..limits import MAX_LABEL_FILE_BYTES
-from ..text_files import read_bytes
 from .annotations import Annotations, Collector, class_name, is_set, number
 
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")

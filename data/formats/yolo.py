@@ -4,10 +4,10 @@ import math
 import re
 from collections.abc import Sequence
 
-from ..errors import InputError
-from ..file_reading import map_files, or_error
+from ...utils.errors import InputError
+from ..files.bulk import map_files, or_error
+from ..files.text import read_text
 from ..limits import MAX_LABEL_FILE_BYTES, MAX_OBJECTS_AN_IMAGE
-from ..text_files import read_text
 from .annotations import Annotations, Collector, Word, number, shown
 from .poses import PoseTally
 

@@ -10,7 +10,7 @@ from importlib import import_module
 from types import NoneType, UnionType
 from typing import Any, NoReturn, TypeVar, get_args, get_origin
 
-from ...data.errors import InputError, suggestion
+from ...utils.errors import InputError, suggestion
 from ...utils.process import lasting_imports, reuse_freed_memory
 
 OptionsType = TypeVar("OptionsType", bound="Options")

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from ...data.errors import InputError
+from ...utils.errors import InputError
 from .base import MAX_IMAGE_SIZE, Options, check_sides, flag, option
 from .detect import DEFAULT_CONFIDENCE, DEFAULT_IOU
 

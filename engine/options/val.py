@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from ...data.errors import InputError
+from ...utils.errors import InputError
 from .base import MAX_IMAGE_SIZE, RunOptions, check_half, option
 
 

@@ -10,11 +10,11 @@ from typing import Any
 
 import yaml
 
-from ...data.errors import InputError
 from ...data.hyp import RANGES, read_hyp
 from ...utils.console import log, quiet
+from ...utils.errors import InputError
 from ...utils.files import write_text
-from ...utils.metrics import fitness
+from ...utils.metrics.scores import fitness
 from ..options.base import flag
 from ..options.train import DEFAULT_TRIALS, TrainOptions
 from ..runs import create_run_folder

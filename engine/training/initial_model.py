@@ -7,15 +7,15 @@ import torch
 from torch import nn
 
 from ...data.dataset import Dataset
-from ...data.errors import InputError, blame
 from ...data.hyp import Hyp
 from ...models.blocks import Bottleneck
 from ...models.spec import is_cfg
 from ...models.yolo import Model
 from ...utils.anchors import anchor_recall, fit_anchors
 from ...utils.console import log
+from ...utils.errors import InputError, blame
 from ..options.train import TrainOptions
-from ..weights import build_model, check_cfg_is_used, locate_weights, read_weights
+from ..weights.locate import build_model, check_cfg_is_used, locate_weights, read_weights
 from .transfer import Transfer
 
 

@@ -13,21 +13,21 @@ from typing import Any
 
 import yaml
 
-from ...data.errors import InputError
 from ...utils.console import log
+from ...utils.errors import InputError
 from ...utils.files import write_text
 from ...utils.process import reuse_freed_memory, usable_cores
-from ..checkpoint import read_checkpoint
 from ..devices import cudnn_tuning, explained_out_of_memory, select_devices
 from ..options.base import flag
 from ..options.train import TrainOptions
 from ..runs import create_run_folder
+from ..weights.checkpoint import read_checkpoint
 from . import resuming
+from .distributed import World, join_world, under_torchrun
 from .interruption import deferred_signals, stopped_by
 from .preparation import Setup, prepare
 from .reporting import Callback
 from .trainer import Trainer
-from .world import World, join_world, under_torchrun
 
 
 @dataclass(frozen=True)

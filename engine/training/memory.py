@@ -4,11 +4,11 @@ from copy import deepcopy
 
 import torch
 
-from ...data.image_cache import Images
+from ...data.loading.image_cache import Images
 from ...models.yolo import Model
 from ...utils.console import log
 from ...utils.process import usable_cores
-from .world import World
+from .distributed import World
 
 GPU_SHARE = 0.75  # the rest is for cuDNN's workspaces, fragmentation and validation
 CPU_BATCH_SIZE = 16

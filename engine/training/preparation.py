@@ -10,22 +10,22 @@ from torch import nn
 
 from ...data.dataset import Dataset
 from ...data.demo import demo_dataset
-from ...data.errors import InputError
 from ...data.hyp import Hyp, read_hyp
-from ...data.image_cache import Images
 from ...data.letterbox import padded_size
-from ...data.reading import locate_dataset, read_training_splits
+from ...data.loading.image_cache import Images
+from ...data.reading.read import locate_dataset, read_training_splits
 from ...models.yolo import Model
 from ...utils.console import log
+from ...utils.errors import InputError
 from ...utils.loss import ComputeLoss
-from ..checkpoint import from_checkpoint
-from ..class_selection import as_one_class, select_classes
+from ..classes import as_one_class, select_classes
 from ..devices import describe, select_dtype
 from ..options.train import DEMO_DEFAULTS, TrainOptions
+from ..weights.checkpoint import from_checkpoint
+from .distributed import World
 from .initial_model import freeze, initialise, untrained_model
 from .memory import cache_images, fit_batch_size
 from .recipe import Job, Start, choose_hyp, class_weights, loss_hyp
-from .world import World
 
 FEW_IMAGES = 5000
 

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from ...data.dataset import Dataset
-from ...data.errors import blame, first_few
 from ...data.hyp import Hyp
-from ...data.sampling import rare_class_weights
+from ...data.loading.sampling import rare_class_weights
 from ...utils.console import log
+from ...utils.errors import blame, first_few
 from ...utils.loss_inputs import per_class_weights
 from ..options.train import TrainOptions
 

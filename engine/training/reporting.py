@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 
 from ...data.dataset import Dataset, Kind
-from ...data.loader import Batch
+from ...data.loading.loader import Batch
 from ...utils.boxes import xywh_to_xyxy
 from ...utils.console import log, progress
 from ...utils.files import write_text
-from ...utils.metrics import Metrics
+from ...utils.metrics.scores import Metrics
 
 Row = dict[str, Any]
 Callback = Callable[[Row], object]
@@ -105,7 +105,7 @@ class Reporter:
             self.callback(dict(row))
 
     def plot_start(self, dataset: Dataset, batch: Batch) -> None:
-        from ...utils import plots  # matplotlib is slow to import
+        from ...utils.plotting import plots  # matplotlib is slow to import
 
         plots.plot_labels(self.folder / "labels.jpg", dataset.labels[dataset.kinds == Kind.OBJECT], dataset.names)
         images, targets = batch.images[: plots.SHEET_IMAGES].cpu().numpy(), batch.targets.cpu().numpy()
@@ -115,7 +115,7 @@ class Reporter:
         plots.plot_sheet(self.folder / "train_batch0.jpg", list(images), by_image, dataset.names)
 
     def plot_end(self, history: Sequence[Row]) -> None:
-        from ...utils import plots
+        from ...utils.plotting import plots
 
         plots.plot_results(self.folder / "results.png", history)
 

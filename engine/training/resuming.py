@@ -6,11 +6,11 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from ...data.errors import InputError
-from ..checkpoint import read_checkpoint
+from ...utils.errors import InputError
 from ..options.base import flag
 from ..options.train import TrainOptions
 from ..runs import newest_checkpoint
+from ..weights.checkpoint import read_checkpoint
 
 # `data` may name the same dataset in a new place; preparation checks that it does.
 MAY_CHANGE = {"epochs", "workers", "device", "data", "resume"}

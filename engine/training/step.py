@@ -10,14 +10,14 @@ from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 from torch.utils._pytree import tree_map_only
 
-from ...data.loader import Batch
+from ...data.loading.loader import Batch
+from ...models.cpu.layers import use_cpu_layers
 from ...models.yolo import Model
 from ...utils.loss import ComputeLoss
 from ..devices import network_input
-from .cpu_layers import use_cpu_layers
-from .ema import Average
-from .optimizers import Schedule, build_optimizers
-from .world import World
+from .distributed import World
+from .optim.ema import Average
+from .optim.optimizers import Schedule, build_optimizers
 
 MAX_GRADIENT_NORM = 10.0
 

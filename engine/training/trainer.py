@@ -12,22 +12,22 @@ from typing import Any
 import numpy as np
 import torch
 
-from ...data.errors import InputError
-from ...data.loader import Batch, BatchMaker, copied_ahead, load_batches
-from ...data.sampling import Sampler
+from ...data.loading.loader import Batch, BatchMaker, copied_ahead, load_batches
+from ...data.loading.sampling import Sampler
 from ...utils.console import log
-from ...utils.metrics import Metrics, format_table
+from ...utils.errors import InputError
+from ...utils.metrics.scores import Metrics, format_table
 from ...utils.process import usable_cores
-from ..checkpoint import Weights, from_checkpoint, read_checkpoint, save_checkpoint, to_checkpoint
-from ..scoring import plot_validation, write_metrics
-from .ema import float_tensors
+from ..evaluation.scoring import plot_validation, write_metrics
+from ..weights.checkpoint import Weights, from_checkpoint, read_checkpoint, save_checkpoint, to_checkpoint
+from .distributed import World
 from .interruption import StopRequest, deferred_signals, stopped_by
-from .optimizers import Schedule
+from .optim.ema import float_tensors
+from .optim.optimizers import Schedule
 from .preparation import Setup
 from .reporting import Callback, EpochBar, Reporter, Row, result_row
 from .step import Step
 from .validation import Outcome, Validation
-from .world import World
 
 SAVE_SECONDS = 300
 MAX_SKIPS_IN_A_ROW = 25  # more than fp16's loss scale needs to settle

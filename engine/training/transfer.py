@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from ...data.errors import InputError
 from ...models.yolo import Model
 from ...utils.console import log
-from ..checkpoint import Weights
-from ..class_selection import class_positions
+from ...utils.errors import InputError
+from ..classes import class_positions
+from ..weights.checkpoint import Weights
 
 
 @dataclass(frozen=True)

@@ -6,16 +6,16 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ...data.image_cache import Images
-from ...data.scoring_loader import ScoringBatch, ScoringLoader
+from ...data.loading.image_cache import Images
+from ...data.loading.scoring_loader import ScoringBatch, ScoringLoader
 from ...models.yolo import Model
 from ...utils.loss import ComputeLoss
-from ...utils.metrics import Metrics, score_detections
+from ...utils.metrics.scores import Metrics, score_detections
 from ...utils.process import usable_cores
+from ..backends.pytorch import for_inference
 from ..devices import cudnn_tuning, network_input
-from ..inference import for_inference
-from ..scoring import VALIDATION, detect_split, truths_of
-from .world import World
+from ..evaluation.scoring import VALIDATION, detect_split, truths_of
+from .distributed import World
 
 
 class Outcome(NamedTuple):

@@ -1,0 +1,1 @@
+"""Finding, downloading, unpacking and reading a user's files. Nothing here knows about labels."""

@@ -1,0 +1,71 @@
+"""Remember what was read from a set of files until one of them changes. Entries hold arrays and JSON, no pickles."""
+
+import hashlib
+import json
+import os
+import time
+from array import array
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+from zipfile import BadZipFile
+
+import numpy as np
+
+from ...utils.files import atomic_write, cache_folder
+from .bulk import map_files
+
+Fields = dict[str, Any]  # arrays, and values that JSON can hold
+
+_VERSION = 2  # raise it when a reader's results change
+# A file written this recently could be written again within one tick of its file system's clock, unnoticed.
+SETTLING_SECONDS = 2.0
+
+
+def cached(purpose: str, files: Sequence[str], read: Callable[[], Fields], settings: object = None) -> Fields:
+    """Return `read()`, or its stored result if `files` and `settings` are unchanged. Each `purpose` has one entry."""
+    entry = cache_folder() / "scans" / f"{_digest(purpose.encode(errors='surrogatepass'))}.npz"
+    stamps = array("d")
+    for stamp in map_files(_stamp, files, "Checking files"):
+        stamps.extend(stamp)
+    signature = _digest(json.dumps([_VERSION, settings, files]).encode() + stamps.tobytes())
+    if (stored := _load(entry, signature)) is not None:
+        return stored
+    settled = not (np.abs(np.frombuffer(stamps).reshape(-1, 3)[:, 1:] - time.time()) < SETTLING_SECONDS).any()
+    fields = read()
+    if settled:
+        with suppress(OSError):  # a read-only or full cache folder only costs time
+            _store(entry, signature, fields)
+    return fields
+
+
+def _digest(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()[:32]
+
+
+def _stamp(file: str) -> tuple[float, float, float]:
+    try:
+        status = os.stat(file)
+    except OSError:
+        return -1, 0, 0
+    return status.st_size, status.st_mtime, status.st_ctime  # ctime notices a copy that kept its mtime
+
+
+def _load(entry: Path, signature: str) -> Fields | None:
+    try:
+        with entry.open("rb") as file, np.load(file, allow_pickle=False) as stored:
+            if stored["signature"] != signature:
+                return None
+            arrays = {key: stored[key] for key in stored if key not in ("signature", "json")}
+            return arrays | json.loads(stored["json"].tobytes())
+    except (OSError, ValueError, KeyError, EOFError, BadZipFile):
+        return None
+
+
+def _store(entry: Path, signature: str, fields: Fields) -> None:
+    arrays: Fields = {key: value for key, value in fields.items() if isinstance(value, np.ndarray)}
+    text = json.dumps({key: value for key, value in fields.items() if key not in arrays})
+    entry.parent.mkdir(parents=True, exist_ok=True)
+    with atomic_write(entry) as file:
+        np.savez(file, signature=signature, json=np.frombuffer(text.encode(), np.uint8), **arrays)

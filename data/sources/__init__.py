@@ -1,0 +1,1 @@
+"""What detect reads. `find` turns `--source` into sources, and `frames` or `live` decodes them into frames."""

@@ -1,0 +1,46 @@
+"""What `DetectMultiBackend` asks of a network, whichever runtime it is in."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from ...utils.nms import dense_candidates
+from ..devices import network_input
+
+
+@dataclass
+class Metadata:
+    """What is known of a network besides its weights. It travels inside every export."""
+
+    names: list[str]
+    stride: int
+    imgsz: int | None = None
+    multi_label: bool = False
+    thresholds: list[float] | None = None
+    run: dict[str, Any] = field(default_factory=dict)
+    input_size: tuple[int, int] | None = None  # the width and height that a static export demands
+    nms_conf: float | None = None  # the threshold of an export that has NMS built in
+    nms_iou: float | None = None
+
+
+class Network(nn.Module, ABC):
+    """A network ready for inference. `dtype` is the precision that it computes in."""
+
+    def __init__(self, metadata: Metadata, device: torch.device, dtype: torch.dtype) -> None:
+        super().__init__()
+        self.metadata, self.device, self.dtype = metadata, device, dtype
+
+    def prepare(self, images: Tensor) -> Tensor:
+        """Turn (batch, height, width, 3) uint8 into this network's input."""
+        return network_input(images, self.device, self.dtype)
+
+    @abstractmethod
+    def forward(self, images: Tensor) -> tuple[Tensor, list[Tensor] | None]:
+        """Return fp32 (batch, boxes, 5 + nc) for (batch, 3, height, width) in 0..1, and the raw logits if known."""
+
+    def candidates(self, images: Tensor, min_objectness: float) -> tuple[Tensor, Tensor]:
+        """Return the image indices (n,) and fp32 rows (n, 5 + nc) of the boxes above an objectness."""
+        return dense_candidates(self(images)[0], min_objectness)

@@ -1,0 +1,324 @@
+import logging
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from dataset_builders import (
+    NAMES,
+    OBJECTS,
+    ROWS,
+    YAML,
+    coco_document,
+    contents,
+    labelled,
+    picture,
+    refusal,
+    voc_xml,
+    write,
+    write_json,
+    yolo_dataset,
+)
+
+from yolov3 import InputError, read_dataset
+from yolov3.data.reading.read import describe_dataset, locate_dataset, read_scoring_split, read_training_splits
+
+NAMES_LINE = YAML.splitlines()[-1]
+
+
+def lay_out(root, files):
+    """Create files by their suffix. `path=content` gives other content, or a JSON's `file_name`."""
+    for item in files.split():
+        name, _, content = item.partition("=")
+        path = root / name
+        if path.suffix.lower() in (".jpg", ".png"):
+            picture(path)
+        elif path.suffix == ".json":
+            write_json(path, coco_document(content or "a.jpg"))
+        else:
+            default = "ant\nbee" if "classes" in name or ".names" in name or "_darknet" in name else ROWS
+            write(path, content.replace("|", "\n") or (voc_xml() if path.suffix == ".xml" else default))
+    return root
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        "images/a.jpg labels/a.txt classes.txt notes.json",  # Label Studio
+        "images/a.jpg result.json=images/1/a.jpg",
+        "export/images/a.jpg export/labels/a.txt export/labels/classes.txt __MACOSX/export/images/b.jpg",
+        "obj_train_data/a.jpg obj_train_data/a.txt obj.names train.txt=data/obj_train_data/a.jpg "
+        "obj.data=classes=2|train=data/train.txt|names=data/obj.names",  # CVAT
+        "images/default/a.jpg annotations/instances_default.json",
+        "JPEGImages/a.jpg Annotations/a.xml ImageSets/Main/default.txt=a SegmentationClass/a.png",
+        "train/a.jpg train/a.txt train/_darknet.labels valid/v.jpg valid/v.txt",  # Roboflow
+        "train/a.jpg train/a.xml valid/v.jpg valid/v.xml",
+        "train/images/a.jpg train/labels/a.txt classes.txt train_settings.txt",
+        "data/a.jpg labels.json",  # FiftyOne
+        "train2017/a.jpg val2017/a.jpg annotations/instances_train2017.json annotations/captions_train2017.json=x",
+        "images/train/a.jpg images/val/a.jpg images/val/b.jpg train.json val.json=b.jpg",
+        "VOC2007/JPEGImages/a.jpg VOC2007/JPEGImages/b.jpg VOC2007/Annotations/a.xml "
+        "VOC2007/ImageSets/Main/trainval.txt=a VOC2007/ImageSets/Main/train_val.txt=b",
+        "Images/Train/day1/a.jpg Labels/Train/day1/A.TXT classes.txt",
+        "images/train/a.jpg labels/a.txt classes.txt",
+        "a.jpg labels/a.jpg.txt classes.txt",
+        "a.jpg a.txt.txt classes.txt .ipynb_checkpoints/a-checkpoint.jpg",
+        "a.jpg a.txt b.jpg b.txt classes.txt train.txt=a.jpg|./a.jpg val.txt=b.jpg",
+        "a.jpg a.xml a.txt",
+        "set/images/train/a.jpg set/labels/train/a.txt set/images/val/v.jpg set/classes.txt set.zip README.txt",
+        "a.jpg a.txt classes.txt runs/check/exp/train_sheet.jpg runs/detect/exp/a.jpg runs/detect/exp/labels/a.txt",
+        "Images/Train/a.jpg Labels/train/a.txt classes.txt",
+        "images/day/a.jpg labels/day/a.txt classes.txt train.txt=Images/Day/a.jpg",
+        "train_images/a.jpg train_labels/a.txt val_images/v.jpg classes.txt",
+        "data/obj/a.jpg data/obj/a.txt data/obj/classes.txt train.txt=data/obj/a.jpg",
+        "a.jpg a.txt=| a.xml classes.txt",
+        "a.jpg a.txt=| coco.json",
+        "images/a.jpg labels/a.txt=| images/a.txt classes.txt",
+        "images/train/day/1/a.jpg labels/train/a.txt classes.txt",
+        "images/a.jpg labels/day/a.txt labels/day/gone.txt classes.txt",
+        "images/train/x/a.jpg images/val/y/a.jpg labels/train/a.txt labels/val/a.txt=| classes.txt",
+        "a.jpg labels_my-project_2024-05-01-10-20-30/a.xml",  # makesense
+        'images/a.jpg labels_bugs_2024-05-01/a.txt data.yaml={"train":"images"} classes.txt',
+        "holiday/a.jpg labels_bugs_2024-05-01.json",
+        "images/a.jpg labels/a.txt annotations.xml classes.txt",
+    ],
+)
+def test_a_folder_is_read_as_its_tool_left_it(tmp_path, files):
+    assert contents(lay_out(tmp_path, files)) == {"a.jpg": OBJECTS}
+    assert read_dataset(tmp_path).names == ["ant", "bee"]
+
+
+def test_cvat_names_its_subsets_in_the_data_file(tmp_path):
+    lay_out(tmp_path, "x/a.jpg x/a.txt x/v.jpg x/v.txt obj.names Train.txt=data/x/a.jpg Validation.txt=data/x/v.jpg")
+    data = write(tmp_path / "obj.data", "Train = data/Train.txt\nValidation = data/Validation.txt")
+    assert contents(data, "val") == {"v.jpg": OBJECTS}
+
+
+def test_darknets_own_data_file_names_its_classes_without_any_images(tmp_path):
+    lay_out(tmp_path, "data/obj.names cfg/obj.data=train=/home/someone/train.txt|names=data/obj.names")
+    assert describe_dataset(tmp_path / "cfg/obj.data").names == ["ant", "bee"]
+
+
+def test_a_label_file_named_after_a_url(tmp_path):
+    picture(lay_out(tmp_path, "labels/my%20ant.txt classes.txt") / "images/my ant.jpg")
+    assert contents(tmp_path) == {"my ant.jpg": OBJECTS}
+
+
+@pytest.mark.parametrize(
+    ("files", "mention"),
+    [
+        ("classes.txt x/a.jpg x/a.txt y/b.jpg y/b.txt y/classes.txt=bee|ant", "has 'bee' as class 0"),
+        ("classes.txt a.jpg a.txt=| a.xml", "second label files passed over: 1"),
+        ("a.jpg b.jpg coco.json", "images that no JSON lists passed over: 1"),
+        ("images/a.jpg labels/day/a.xml", "found by name in another folder: 1"),
+        ("classes.txt a.jpg a.txt b.HEIC", "HEIC photos passed over: 1"),
+    ],
+)
+def test_what_is_passed_over_is_mentioned(tmp_path, files, mention, caplog, monkeypatch):
+    monkeypatch.setattr(logging.getLogger("yolov3"), "handlers", [caplog.handler])
+    with caplog.at_level("INFO", "yolov3"):
+        read_dataset(lay_out(tmp_path, files))
+    assert mention in caplog.text
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        "x/a.jpg x/_annotations.coco.json y/b.jpg y/b.txt classes.txt",
+        "x/a.jpg x/_annotations.coco.json y/b.jpg y/_annotations.coco.json=b.jpg",
+        "x/images/a.jpg x/annotations/instances_default.json y/b.jpg y/b.xml",
+        "a.jpg b.jpg b.xml coco.json",
+        "a.jpg b.jpg b.xml coco.json train.txt=a.jpg|b.jpg",
+        "images/a.jpg images/x/y/b.jpg labels/a.txt labels/b.txt classes.txt",
+    ],
+)
+def test_labels_of_several_kinds_and_places_are_all_read(tmp_path, files):
+    assert contents(lay_out(tmp_path, files)) == {"a.jpg": OBJECTS, "b.jpg": OBJECTS}
+    assert len(read_dataset(tmp_path)) == 2
+
+
+def test_a_json_serves_only_the_images_that_have_no_label_file(tmp_path):
+    document = coco_document("b.jpg")
+    document["images"][:0] = [{"id": 1, "file_name": "a.jpg"}, {"id": 2, "file_name": "elsewhere.jpg"}]
+    document["annotations"] += [{"image_id": key, "category_id": 1, "bbox": [2, 2, 9, 9]} for key in (1, 2)]
+    write_json(lay_out(tmp_path, "a.jpg a.xml b.jpg c.jpg") / "coco.json", document)
+    assert contents(tmp_path) == {"a.jpg": OBJECTS, "b.jpg": OBJECTS, "c.jpg": []}
+
+
+def test_a_split_may_be_spelt_two_ways(tmp_path):
+    lay_out(tmp_path, "images/train/a.jpg labels/train/a.txt=| images/valid/a.jpg labels/val/a.txt classes.txt")
+    assert contents(tmp_path, "val") == {"a.jpg": OBJECTS}
+
+
+def test_a_background_does_not_take_the_labels_of_its_namesake(tmp_path):
+    data = yolo_dataset(tmp_path)
+    picture(lay_out(tmp_path, "labels_old/train/a.txt labels/val/gone.txt") / "images/val/a.jpg")
+    assert contents(data, "val") == {"a.jpg": [], "v.jpg": OBJECTS}
+
+
+def test_folders_sorted_by_subject_are_one_split(tmp_path):
+    lay_out(tmp_path, "train_station/a.jpg train_station/a.txt park/b.jpg park/b.xml classes.txt")
+    assert contents(tmp_path) == {"a.jpg": OBJECTS, "b.jpg": OBJECTS}
+
+
+def test_without_names_a_folder_numbers_its_classes(tmp_path):
+    lay_out(tmp_path, "train/a.jpg train/a.txt val/v.jpg val/v.txt=3,0.5,0.5,0.1,0.1")
+    assert read_dataset(tmp_path).names == ["0", "1", "2", "3"]
+
+
+@pytest.mark.parametrize(
+    ("files", "mention"),
+    [
+        ("a.jpg a.png a.txt classes.txt", "could belong to"),
+        ("a.jpg a.txt b.jpg b.xml", "some labels give a class by number"),
+        ("a.jpg a.txt classes.txt obj.names=bee|ant", "name different classes"),
+        ("x/a.jpg x/a.txt x/classes.txt y/b.jpg y/b.txt y/classes.txt=bee|ant", "name different classes"),
+        ("a.jpg a.txt classes.txt=ant||bee", "class 1 needs a name"),
+        ("a.jpg coco1.json coco2.json", "name one COCO JSON"),
+        ("train1/a.jpg train1/a.txt train2/a.jpg", "could both be the train split"),
+        ("x/a.jpg x/coco.json coco.json=x/a.jpg", "name one COCO JSON"),
+        ("x/a.jpg x/coco.json=gone.jpg y/b.jpg y/b.txt classes.txt", "'gone.jpg' is not found"),
+        ("x/a.jpg y/a.jpg coco.json", "the image 'a.jpg' could be"),
+        ("images/a.jpg labels/x/a.txt labels/y/a.txt", "could hold the labels of"),
+        ("images/x/1/a.jpg images/y/1/a.jpg labels/a.txt", "could belong to"),
+        ("images/train/a.jpg images/val/v.jpg labels/val/v.txt labels/val/a.txt", "in another split"),
+        ("images/a.jpg annotations.xml", "Export the task as COCO"),
+        ("x/images/a.jpg x/annotations.xml y/b.jpg y/b.xml", "CVAT's own XML"),
+        ("a.heic a.txt", "has no images"),
+        (
+            "day1/a.jpg day1/a.txt day1/b.jpg b.jpg classes.txt train.txt=day1/a.jpg|day1/c.jpg",
+            "train.txt:2: the image",
+        ),
+        ("day1/a.jpg day1/a.txt b.jpg b.txt classes.txt train.txt=day1/b.jpg", "train.txt:1: the image"),
+        ("a.jpg a.txt x.data=train", "x.data:1: expected `key = value`"),
+    ],
+)
+def test_a_doubtful_folder_is_refused(tmp_path, files, mention):
+    assert mention in refusal(lay_out(tmp_path, files))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "path: .\ntrain: ./images/train/",
+        "path: ../datasets/gone\ntrain: images/train",
+        "path: C:\\Users\\me\\bugs\ntrain: images\\train",
+        'train: "images\\train"',
+        "train: /content/drive/MyDrive/bugs/images/train",
+        "train: bugs/images/train",
+        "Train:\n\t- Images/Train\n\t- images/train\ntest: not/there\nval:",
+    ],
+)
+def test_yaml_paths(tmp_path, text):
+    assert contents(yolo_dataset(tmp_path / "bugs", yaml=f"{text}\n{NAMES_LINE}")) == {"a.jpg": OBJECTS}
+
+
+def test_a_yaml_in_the_checkouts_data_folder_counts_from_the_checkout(tmp_path):
+    yolo_dataset(tmp_path / "datasets/bugs")
+    assert contents(write(tmp_path / "checkout/data/bugs.yaml", f"path: ../datasets/bugs\n{YAML}")) == {
+        "a.jpg": OBJECTS
+    }
+
+
+def test_a_missing_split_is_not_borrowed_from_elsewhere(tmp_path, monkeypatch):
+    data = yolo_dataset(tmp_path / "bugs", yaml=YAML.replace("images/val", "../valid/images") + "test: images/test")
+    labelled(tmp_path, "other.jpg", split="test")
+    monkeypatch.chdir(tmp_path)
+    assert "'../valid/images', not found" in refusal(data, "val")
+    assert "'images/test', not found" in refusal(data, "test")
+
+
+def test_roboflow_paths_inside_another_export(tmp_path):
+    lay_out(tmp_path, "train/images/b.jpg train/labels/b.txt new/train/images/a.jpg new/train/labels/a.txt")
+    text = f"train: ../train/images\n{NAMES_LINE}\n"
+    assert "could mean" in refusal(write(tmp_path / "new/data.yaml", text))
+    assert contents(write(tmp_path / "new/data.yaml", text + "roboflow: {version: 1}")) == {"a.jpg": OBJECTS}
+
+
+@pytest.mark.parametrize(
+    ("text", "mention"),
+    [
+        ("names: {1: ant, 2: bee}", "no class 0"),
+        ("names: [ant, bee, ant]", "'ant' is given 2 times"),
+        ("names: ant, bee", "neither a file nor a list"),
+        ("names:\n  0: ant\n  1:", "class 1 needs a name"),
+        ("nc: two", "nc 'two' is not a number"),
+        ("nc: 1000000000", "from 1 to 50,000"),
+        ("", "has no `names`"),
+        ("names: [ant, bee]\nparents: {bee: insect}", "'insect', which is not in names"),
+        ("names: [ant, bee]\nparents: {bee: bee}", "circle"),
+        ("names: [ant, bee]\nval: a\nvalid: b", "second, different value"),
+    ],
+)
+def test_yaml_faults(tmp_path, text, mention):
+    message = refusal(yolo_dataset(tmp_path, yaml=f"train: images/train\n{text}"))
+    assert "data.yaml" in message and mention in message
+
+
+def test_links_are_followed_once(tmp_path):
+    data = yolo_dataset(tmp_path)
+    (tmp_path / "images/train/loop").symlink_to(tmp_path / "images/train")
+    (tmp_path / "images/train/b.jpg").symlink_to(picture(tmp_path / "store/1.jpg"))
+    write(tmp_path / "labels/train/b.txt", ROWS)
+    assert contents(data) == {"a.jpg": OBJECTS, "b.jpg": OBJECTS}
+
+
+def test_a_flat_folder_holds_out_the_same_images_for_training_and_scoring(tmp_path):
+    def names(dataset):
+        return {Path(path).name for path in dataset.paths}
+
+    lay_out(
+        tmp_path / "flat", " ".join(f"p{n}.rf.{k}.{end}" for n in range(20) for k in "xy" for end in ("jpg", "xml"))
+    )
+    train, val = read_training_splits(tmp_path / "flat", seed=3)
+    assert (len(train), len(val)) == (32, 8)
+    assert {name.split(".")[0] for name in names(train)}.isdisjoint(name.split(".")[0] for name in names(val))
+    moved = (tmp_path / "flat").rename(tmp_path / "moved")
+    assert names(read_scoring_split(moved, "val", seed=3)) == names(val)
+    assert names(read_scoring_split(moved, "train", seed=3)) == names(train)
+    assert names(read_scoring_split(moved, "val", seed=4)) != names(val)
+    assert len(read_dataset(moved)) == 40
+
+
+def test_training_needs_objects_on_both_sides(tmp_path):
+    with pytest.raises(InputError, match="too few labelled images"):
+        read_training_splits(lay_out(tmp_path / "one", "a.jpg a.xml b.jpg"))
+    with pytest.raises(InputError, match="no objects to learn from"):
+        read_training_splits(yolo_dataset(tmp_path / "empty", ""))
+
+
+def test_bundled_names_are_found_unless_the_user_has_that_file(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    bundled = Path(__file__).resolve().parents[3] / "data"
+    assert locate_dataset("coco.yaml") == locate_dataset("data/coco.yaml") == bundled / "coco.yaml"
+    assert locate_dataset("voc.yaml") == bundled / "VOC.yaml"
+    assert "Did you mean 'coco128.yaml'" in refusal("coco182.yaml")
+    assert "no such dataset" in refusal("elsewhere/coco.yaml")
+    yolo_dataset(tmp_path).rename("coco.yaml")
+    dataset = read_dataset("coco.yaml")
+    assert (dataset.names, dataset.category_ids) == (NAMES, None)
+    names = re.search(r"names:.*toothbrush", (bundled / "coco.yaml").read_text(), re.DOTALL)[0]
+    assert read_dataset(write(tmp_path / "coco.yaml", f"train: images/train\n{names}")).category_ids[-1] == 90
+
+
+@pytest.mark.parametrize(
+    ("name", "sizes"),
+    {
+        "aquarium": (448, 127),
+        "bccd": (205, 87),
+        "bccd_voc": (205, 87),
+        "chess": (202, 58),
+        "chess_multilabel": (202, 58),
+        "coco128": (128, 128),
+        "coco80": (80, 80),
+    }.items(),
+)
+def test_real_folders(real_data, name, sizes):
+    assert tuple(map(len, read_training_splits(real_data / "datasets" / name))) == sizes
+
+
+def test_acceptance_cases(real_data):
+    command = [sys.executable, real_data / "acceptance/dataset_cases.py"]
+    result = subprocess.run(command, cwd=Path(__file__).parents[3], capture_output=True, text=True)
+    assert result.returncode == 0, result.stdout

@@ -1,0 +1,58 @@
+import os
+import socket
+from pathlib import Path
+
+import pytest
+import torch
+from runs import ONE_THREAD, ROOT, assert_same_run, checkpoint, finish, start
+
+from yolov3 import train, val
+
+SCRIPT = Path(__file__).with_name("on_each_rank.py")
+ENV = ONE_THREAD | {
+    "PYTHONPATH": os.pathsep.join([str(ROOT), str(ROOT / "tests/support")]),
+    "GLOO_SOCKET_IFNAME": socket.if_nameindex()[0][1],
+}
+TORCHRUN = ["-m", "torch.distributed.run", "--local-addr=127.0.0.1"]
+TWO_RANKS = [*TORCHRUN, "--nproc-per-node=2", "--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0"]
+
+
+def test_two_ranks_give_the_gradients_of_one_process_and_reduce_once_a_step(quick):
+    code, output = finish(start({"gradients": True}, TWO_RANKS, SCRIPT, ENV))
+    assert code == 0, output
+    assert Path("agreed0").read_text() == Path("agreed1").read_text() == "1"
+
+
+def test_self_launch_restart_after_a_failure_and_resuming_alone(quick, monkeypatch):
+    for key, value in ENV.items():
+        monkeypatch.setenv(key, value)
+    quick |= {"epochs": 3, "cache": "ram", "image_weights": True, "amp": "off"}
+    unbroken = train.run(**quick | {"device": "cpu,cpu"}, name="unbroken")
+    alone = val.run(weights=unbroken.best, amp="off", noplots=True, device="cpu")
+    assert (alone.images, alone.ap) == (unbroken.metrics["images"], pytest.approx(unbroken.metrics["ap"], abs=1e-6))
+    assert alone.ap > 0
+
+    code, output = finish(start(quick, [*TWO_RANKS, "--max-restarts=1"], SCRIPT))
+    assert code == 0 and "Resuming at epoch 2" in output, output
+    assert sorted(os.listdir("runs/train")) == ["exp", "unbroken"]
+    assert_same_run(unbroken.folder, "runs/train/exp")
+
+    train.run(resume="runs/train/exp", epochs=4, device="cpu")
+    assert checkpoint("runs/train/exp")["run"]["epoch"] == 3
+
+
+def test_two_nodes_train_together_and_one_failure_ends_both(quick):
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    node = [*TORCHRUN, "--nnodes=2", "--master-addr=127.0.0.1", f"--master-port={port}"]
+    nodes = [start(quick | {"cache": "disk"}, [*node, f"--node-rank={rank}"], SCRIPT, ENV) for rank in range(2)]
+    (first, output), (second, _) = map(finish, nodes)
+    assert first and second and "2 ranks" in output and Path("failed").exists(), output
+    assert checkpoint("runs/train/exp")["run"]["metrics"]["images"] == 7
+
+
+@pytest.mark.cuda
+@pytest.mark.skipif(torch.cuda.device_count() < 2, reason="needs two CUDA devices")
+def test_two_gpus_with_sync_bn(quick):
+    result = train.run(**quick | {"device": "0,1", "epochs": 4}, sync_bn=True)
+    assert val.run(weights=result.best, noplots=True).ap == pytest.approx(result.metrics["ap"], abs=0.01)

@@ -1,0 +1,157 @@
+import math
+
+import pytest
+import torch
+
+from yolov3 import ComputeLoss, Model
+from yolov3.data.hyp import Hyp
+from yolov3.data.loading.loader import Batch, copied_ahead
+from yolov3.engine.devices import select_dtype
+from yolov3.engine.training.distributed import World
+from yolov3.engine.training.memory import fit_batch_size, largest_batch
+from yolov3.engine.training.optim.muon import Muon, orthogonalise
+from yolov3.engine.training.optim.optimizers import Schedule
+from yolov3.engine.training.step import Step
+
+CPU = torch.device("cpu")
+PRECISIONS = [torch.float32, torch.bfloat16, torch.float16]
+
+
+def make_step(cfg, device=CPU, dtype=torch.float32, optimizer="SGD", compile=False):
+    torch.manual_seed(0)
+    model, hyp = Model(cfg), Hyp(optimizer, warmup_epochs=0, warmup_min_batches=0)
+    return Step(model, ComputeLoss(model), Schedule(hyp, 10, 10, 64), World(torch.device(device)), dtype, compile)
+
+
+def make_batch(device=CPU):
+    generator = torch.Generator().manual_seed(1)
+    targets = torch.tensor(
+        [[0, 0, 0.3, 0.4, 0.2, 0.2], [0, 2, 0.3, 0.4, 0.2, 0.2], [1, 1, 0.6, 0.7, 0.3, 0.25], [0] * 6]
+    )
+    return Batch(torch.randint(256, (2, 64, 64, 3), generator=generator).byte().to(device), targets.to(device))
+
+
+def test_a_step_is_the_textbook_one(mini_cfg):
+    step, batch = make_step(mini_cfg), make_batch()
+    model = Model(mini_cfg).to(memory_format=torch.channels_last)
+    model.load_state_dict(step.model.state_dict())
+    decayed = [p for p in model.parameters() if p.ndim == 4]
+    groups = [{"params": decayed, "weight_decay": 0.0005}, {"params": [p for p in model.parameters() if p.ndim == 1]}]
+    optimizer, average = torch.optim.SGD(groups, 0.01, 0.937, nesterov=True), decayed[0].detach().clone()
+    for update in (1, 2, 3):
+        step(batch, 0)
+        ComputeLoss(model)(model(batch.images.permute(0, 3, 1, 2) / 255), batch.targets)[0].backward()
+        torch.nn.utils.clip_grad_norm_(model.parameters(), 10)
+        optimizer.step(), optimizer.zero_grad()
+        decay = 0.9999 * (1 - math.exp(-update / 2000))
+        average = decay * average + (1 - decay) * decayed[0].detach()
+    torch.testing.assert_close(step.model.state_dict(), model.state_dict())
+    torch.testing.assert_close(next(step.average.model.parameters()), average)
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
+@pytest.mark.parametrize("optimizer", ["SGD", "AdamW", "Muon"])
+@pytest.mark.parametrize("dtype", PRECISIONS)
+def test_a_nan_batch_changes_nothing_and_training_goes_on(mini_cfg, device, dtype, optimizer):
+    step, batch = make_step(mini_cfg, device, dtype, optimizer), make_batch(device)
+    before = {key: value.clone() for key, value in step.model.state_dict().items() if value.is_floating_point()}
+    step(Batch(batch.images * math.nan, batch.targets), 0)
+    for model in (step.model, step.average.model):
+        torch.testing.assert_close({key: model.state_dict()[key] for key in before}, before, rtol=0, atol=0)
+    assert step.tally.skips.tolist() == [1, 1] and step.tally.losses.tolist() == [0] * 4
+    losses = []
+    for _ in range(12):
+        step.tally.start_epoch()
+        step(batch, 0)
+        losses.append(step.tally.losses[:3].sum().item())
+    assert losses[-1] < losses[0] and step.tally.skips[1] == 0
+
+
+def test_a_step_never_reads_a_value_from_its_device(mini_cfg, monkeypatch):
+    """The meta device raises on anything that would wait for a GPU. It has no fused kernels, so only Muon steps."""
+    monkeypatch.setattr(torch.optim.AdamW, "step", lambda self: None)
+    step = make_step(mini_cfg, "meta", optimizer="Muon")
+    step(make_batch("meta"), 0)
+    assert step.average.updates == 1 and step.tally.losses.is_meta
+    assert all(state["momentum_buffer"].is_meta for state in step.optimizers[0].state.values())
+
+
+def test_the_schedule_of_the_coco_recipe():
+    schedule = Schedule(Hyp(), epochs=100, batches=50, batch_size=16)
+    assert (schedule.lr(0), schedule.lr(0, bias=True), schedule.momentum(0), schedule.accumulation_at(0)) == (
+        0,
+        0.1,
+        0.8,
+        1,
+    )
+    assert (schedule.momentum(150), schedule.accumulation_at(150)) == (pytest.approx(0.937), 4)
+    assert [schedule.lr(2500), schedule.lr(5000, bias=True)] == pytest.approx([0.00505, 0.0001])
+    assert Schedule(Hyp(), 100, 50, 16, cosine=True).lr(1250) == pytest.approx(0.01 - 0.0099 * (1 - 0.5**0.5) / 2)
+    assert Schedule(Hyp(), 100, 5, 16).warmth(50) == 0.5
+
+
+@pytest.mark.parametrize("shape", [(16, 8, 3, 3), (32, 8, 1, 1), (256, 32, 3, 3)])
+def test_muon_steps_along_the_gradients_polar_factor(shape):
+    torch.manual_seed(0)
+    weight = torch.zeros(shape).to(memory_format=torch.channels_last).requires_grad_()
+    weight.grad = torch.randn_like(weight)
+    u, _, v = torch.linalg.svd(weight.grad.flatten(1)[:128], full_matrices=False)
+    Muon([weight], 1.0, 0.9, 0.0, torch.float32).step()
+    assert torch.cosine_similarity(weight.flatten(1)[:128].flatten(), -(u @ v).flatten(), 0) > 0.95
+    assert weight.square().mean().sqrt().item() == pytest.approx(0.2, rel=0.25)
+
+
+def test_orthogonalising_keeps_the_singular_vectors_and_evens_their_values():
+    torch.manual_seed(0)
+    u, _, v = torch.linalg.svd(torch.randn(32, 80), full_matrices=False)
+    in_their_basis = u.T @ orthogonalise((u * torch.logspace(0, -1.8, 32) @ v)[None])[0] @ v.T
+    values = in_their_basis.diagonal()
+    torch.testing.assert_close(in_their_basis, values.diag(), atol=1e-3, rtol=0)
+    assert 0.59 < values.min() < values.max() < 1.41
+
+
+def test_auto_precision_on_cuda_follows_the_card(monkeypatch):
+    for capability, dtype in (((7, 5), torch.float16), ((8, 0), torch.bfloat16)):
+        monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _, capability=capability: capability)
+        assert select_dtype("auto", torch.device("cuda", 0)) == dtype
+    assert select_dtype("auto", torch.device("mps")) == select_dtype("off", CPU) == torch.float32
+
+
+def test_the_largest_batch():
+    assert largest_batch(free=80e9, fixed=2e9, per_image=0.5e9, images=100_000) == 112
+    assert largest_batch(80e9, 2e9, 0.5e9, images=200) == 24
+    assert largest_batch(1e9, 2e9, 0.5e9, images=200) == 1
+
+
+@pytest.mark.cuda
+@pytest.mark.parametrize("optimizer", ["SGD", "Muon"])
+@pytest.mark.parametrize("dtype", PRECISIONS)
+def test_a_cuda_step_never_synchronises(mini_cfg, dtype, optimizer):
+    step, batch = make_step(mini_cfg, "cuda", dtype, optimizer), make_batch("cuda")
+    step(batch, 0)
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        step(batch, 1)
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    assert step.tally.losses[3] == 2
+
+
+@pytest.mark.cuda
+@pytest.mark.parametrize("compile", [False, True])
+def test_a_cuda_step_agrees_with_the_cpus(mini_cfg, compile):
+    on_cpu, on_cuda = make_step(mini_cfg), make_step(mini_cfg, "cuda", compile=compile)
+    for batch in copied_ahead(iter([make_batch()] * 2), torch.device("cuda", 0)):
+        on_cpu(make_batch(), 0), on_cuda(batch, 0)
+    torch.testing.assert_close(
+        on_cuda.model.state_dict(), on_cpu.model.state_dict(), check_device=False, rtol=1e-2, atol=1e-3
+    )
+
+
+@pytest.mark.cuda
+def test_the_fitted_batch_size_trains():
+    world = World(torch.device("cuda", 0))
+    size = fit_batch_size(Model("yolov3.yaml"), 640, 100_000, world, torch.float16)
+    step = make_step("yolov3.yaml", "cuda", torch.float16)
+    step(Batch(torch.zeros(size, 640, 640, 3, dtype=torch.uint8, device="cuda"), make_batch("cuda").targets), 0)
+    assert torch.cuda.max_memory_allocated() > 0.3 * torch.cuda.mem_get_info()[1]

@@ -1,0 +1,302 @@
+import csv
+import json
+import re
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+import yaml
+from pycocotools.coco import COCO
+from pycocotools.cocoeval import COCOeval
+from runs import as_flags, checkpoint
+
+from yolov3 import InputError, Model, detect, load, read_dataset, train, val
+from yolov3.data.demo import write_shapes
+from yolov3.data.hyp import Hyp, read_hyp
+from yolov3.engine.options.train import TrainOptions
+from yolov3.engine.runs import create_run_folder
+from yolov3.engine.training.recipe import Job, Start, choose_hyp, small_job_recipe
+from yolov3.engine.training.transfer import Transfer
+from yolov3.engine.weights.checkpoint import Weights
+from yolov3.utils.boxes import xywh_to_xyxy
+
+
+@pytest.fixture(scope="module")
+def learnt(tmp_path_factory, mini_cfg):
+    """A run long enough to learn the shapes, each of which is also labelled `shape` through `parents`."""
+    folder = tmp_path_factory.mktemp("learnt")
+    data = write_shapes(folder / "data", train=64, val=12)
+    text = data.read_text().replace("triangle]", "triangle, shape]")
+    data.write_text(text + "parents: {circle: shape, square: shape, triangle: shape}\n")
+    return train.run(data=data, cfg=mini_cfg, imgsz=64, batch=8, epochs=25, cache=True, project=folder, device="cpu")
+
+
+def test_a_run_learns_and_leaves_its_files(learnt):
+    assert learnt.metrics["ap50"] > 0.5
+    pictures = (
+        "results.png labels.jpg train_batch0.jpg confusion_matrix.png PR_curve.png F1_curve.png P_curve.png R_curve.png"
+    )
+    for name in f"opt.yaml hyp.yaml metrics.json val_batch0_labels.jpg val_batch0_pred.jpg {pictures}".split():
+        assert (learnt.folder / name).stat().st_size
+    rows = list(csv.DictReader((learnt.folder / "results.csv").read_text().splitlines()))
+    assert ",".join(rows[0]) == (
+        "epoch,train/box_loss,train/obj_loss,train/cls_loss,metrics/precision,metrics/recall,metrics/mAP_0.5,"
+        "metrics/mAP_0.5:0.95,val/box_loss,val/obj_loss,val/cls_loss,x/lr0,x/lr1,x/lr2"
+    )
+    assert [int(row["epoch"]) for row in rows] == list(range(25))
+    best = checkpoint(learnt.folder, "best.pt")
+    fitness = [0.1 * float(row["metrics/mAP_0.5"]) + 0.9 * float(row["metrics/mAP_0.5:0.95"]) for row in rows]
+    assert best["run"]["epoch"] == np.argmax(fitness) and "training" not in best
+    assert best["multi_label"] and best["thresholds"] == [score["threshold"] for score in learnt.metrics["classes"]]
+    assert Hyp(**read_hyp(learnt.folder / "hyp.yaml")) == Hyp(**checkpoint(learnt.folder)["training"]["hyp"])
+
+
+def test_val_repeats_the_runs_score_and_its_json_scores_the_same_in_pycocotools(learnt, tmp_path):
+    options = {"weights": learnt.best, "project": tmp_path, "noplots": True, "device": "cpu"}
+    metrics = val.run(**options, save_json=True, save_txt=True, save_conf=True)
+    assert metrics.ap == pytest.approx(learnt.metrics["ap"], abs=0.003)
+    assert val.run(**options, amp="off", batch_size=1).ap == pytest.approx(val.run(**options, amp="off").ap, abs=1e-4)
+    assert json.loads((tmp_path / "exp/metrics.json").read_text())["ap"] == metrics.ap
+
+    dataset, labels = read_dataset(checkpoint(learnt.folder)["run"]["data"], "val"), []
+    for image, record in enumerate(dataset):
+        corners = (xywh_to_xyxy(record.boxes) * 128).round()  # the shapes are drawn on whole pixels
+        for (left, top, right, bottom), classes in zip(corners.tolist(), record.classes, strict=True):
+            box = {"image_id": image, "bbox": [left, top, right - left, bottom - top], "area": 1, "iscrowd": 0}
+            labels += [box | {"category_id": c, "id": len(labels) + n + 1} for n, c in enumerate(classes)]
+    referee = COCO()
+    referee.dataset = {
+        "info": {},
+        "images": [{"id": n} for n in range(12)],
+        "categories": [{"id": n} for n in range(4)],
+        "annotations": labels,
+    }
+    referee.createIndex()
+    evaluation = COCOeval(referee, referee.loadRes(str(tmp_path / "exp/best_predictions.json")), "bbox")
+    evaluation.evaluate(), evaluation.accumulate(), evaluation.summarize()
+    assert metrics.ap == pytest.approx(evaluation.stats[0], abs=1e-3)
+    first = json.loads((tmp_path / "exp/best_predictions.json").read_text())[0]
+    label, _, _, width, _, confidence = np.loadtxt(tmp_path / "exp/labels/0000.txt")[0]
+    assert (label, width * 128, confidence) == pytest.approx(
+        (first["category_id"], first["bbox"][2], first["score"]), abs=0.01
+    )
+
+
+def test_a_multi_label_model_reports_several_labels_unasked(learnt, tmp_path):
+    sample = checkpoint(learnt.folder)["run"]["samples"][0]
+    rows = load(learnt.best, device="cpu")(sample).xyxy[0]
+    assert len(rows[:, :4].unique(dim=0)) < len(rows)
+    detect.run(weights=learnt.best, source=sample, project=tmp_path, save_txt=True, device="cpu")
+    assert len(np.loadtxt(next(tmp_path.glob("exp/labels/*.txt")))) == len(rows)
+
+
+def test_val_matches_classes_by_name(learnt, tmp_path):
+    data = shutil.copytree(Path(checkpoint(learnt.folder)["run"]["data"]).parent, tmp_path / "data") / "data.yaml"
+    for file in data.parent.glob("labels/val/*.txt"):
+        file.write_text("".join(f"{2 - int(line[0])}{line[1:]}" for line in file.read_text().splitlines(keepends=True)))
+    data.write_text("val: images/val\nnames: [triangle, square, circle]\n")
+    options = {"weights": learnt.best, "data": data, "project": tmp_path, "noplots": True, "device": "cpu"}
+    expected = [score["ap"] for score in learnt.metrics["classes"][:3]]
+    assert [score.ap for score in val.run(**options).classes] == pytest.approx([*expected, None], abs=0.01)
+    data.write_text("val: images/val\nnames: [cat, dog, bird]\n")
+    with pytest.raises(InputError, match="share no name"):
+        val.run(**options)
+    assert val.run(**options, single_cls=True).ap50 > 0.6
+
+
+def test_head_rows_carry_over_by_name(mini_cfg):
+    source, model = Model(mini_cfg, nc=3).eval(), Model(mini_cfg, nc=4).eval()
+    source.names, model.names = ["cat", "dog", "bird"], ["bird", "fox", "Cat", "owl"]
+    Transfer.between(Weights(source), model).copy_weights()
+    images = torch.rand(1, 3, 32, 32)
+    torch.testing.assert_close(
+        model(images)[0][..., [0, 1, 2, 3, 4, 5, 7]], source(images)[0][..., [0, 1, 2, 3, 4, 7, 5]]
+    )
+
+
+def test_fine_tuning_a_subset_with_frozen_layers(learnt, quick, capsys):
+    del quick["cfg"]
+    result = train.run(**quick, weights=learnt.best, classes=["triangle", 0], freeze=[2], save_period=1)
+    assert "2 of 2 classes by name" in capsys.readouterr().out
+    before, after = checkpoint(learnt.folder, "best.pt")["state_dict"], checkpoint(result.folder, "epoch1.pt")
+    assert after["names"] == ["circle", "triangle"]
+    same = [
+        torch.equal(before[f"model.{n}.conv.weight"], after["state_dict"][f"model.{n}.conv.weight"]) for n in range(3)
+    ]
+    assert same == [True, True, False]
+    assert val.run(noplots=True, device="cpu").ap == pytest.approx(result.metrics["ap"], abs=0.01)
+
+
+def test_a_trained_head_keeps_its_anchors_and_only_a_whole_one_is_trained_gently(learnt, quick):
+    saved = checkpoint(learnt.folder, "best.pt")
+    saved["state_dict"]["model.5.anchors"] *= 1.1  # as if they had been refitted
+    torch.save(saved, "refitted.pt")
+    Path("three.yaml").write_text("anchors: 3")
+    whole, headless = (
+        checkpoint(train.run(**quick, weights="refitted.pt", hyp=hyp).folder) for hyp in (None, "three.yaml")
+    )
+    assert torch.equal(whole["state_dict"]["model.5.anchors"], saved["state_dict"]["model.5.anchors"])
+    assert whole["training"]["hyp"]["lr0"] < headless["training"]["hyp"]["lr0"] / 2
+    assert not Transfer.between(Weights(Model(quick["cfg"]), backbone_only=True), Model(quick["cfg"])).already_detects
+    with pytest.raises(InputError, match="Darknet weights only"):
+        train.run(**quick | {"cfg": "other.cfg"}, weights="refitted.pt")
+
+
+def test_val_selects_the_runs_classes_in_a_moved_dataset(quick):
+    result = train.run(**quick, classes=[0, 2], single_cls=True)
+    moved = Path(shutil.copytree(quick["data"].parent, "moved"), "data.yaml")
+    metrics = val.run(data=moved, noplots=True, save_json=True, device="cpu")
+    assert metrics.classes[0].objects == result.metrics["classes"][0]["objects"]
+    assert {row["category_id"] for row in json.loads(Path("runs/val/exp/best_predictions.json").read_text())} == {0}
+
+
+def test_single_cls_leaves_one_object_and_explains_the_zero(learnt, quick, capsys):
+    result = train.run(**quick | {"data": checkpoint(learnt.folder)["run"]["data"], "epochs": 1}, single_cls=True)
+    assert "no class loss" in capsys.readouterr().out
+    assert result.metrics["classes"][0]["objects"] == learnt.metrics["classes"][3]["objects"]
+    saved = checkpoint(result.folder)
+    assert not saved["multi_label"] and saved["training"]["position"]["history"][0]["train/cls_loss"] == 0
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"rect": True},
+        {"multi_scale": True},
+        {"image_weights": True},
+        {"class_weights": "auto"},
+        {"label_smoothing": 0.2},
+        {"cos_lr": True},
+        {"optimizer": "Adam"},
+        {"hyp": "hyp.scratch-med.yaml"},
+        {"amp": "fp16"},
+        {"seed": 1},
+    ],
+    ids=lambda change: next(iter(change)),
+)
+def test_each_flag_changes_the_training(quick, change):
+    plain, changed = (
+        checkpoint(train.run(**quick | {"epochs": 1} | extra).folder)["state_dict"] for extra in ({}, change)
+    )
+    assert not torch.equal(plain["model.0.conv.weight"], changed["model.0.conv.weight"])
+
+
+def test_anchors_are_refitted_only_when_they_miss_objects(quick):
+    Path("strict.yaml").write_text("anchor_t: 1.1")
+    runs = ({}, {"hyp": "strict.yaml"}, {"hyp": "strict.yaml", "noautoanchor": True})
+    anchors = [checkpoint(train.run(**quick | run).folder)["state_dict"]["model.5.anchors"] for run in runs]
+    assert [torch.equal(found, Model(quick["cfg"]).head.anchors) for found in anchors] == [True, False, True]
+
+
+def test_noval_nosave_and_the_callback(quick):
+    seen = []
+    train.run(
+        lambda row: seen.append((row["metrics/mAP_0.5"], list(Path().glob("**/*.pt")))),
+        **quick,
+        noval=True,
+        nosave=True,
+    )
+    assert seen[0] == (None, []) and seen[1][0] is not None and len(seen[1][1]) == 2
+
+
+def test_early_stopping(quick):
+    Path("still.yaml").write_text(
+        "lr0: 1e-9\nwarmup_bias_lr: 0\nbn_momentum: 0\nema_decay: 0.9999999\nema_ramp: 1e-9\n"
+    )
+    result = train.run(**quick | {"epochs": 30}, hyp="still.yaml", patience=2)
+    assert checkpoint(result.folder)["training"]["position"]["epoch"] == 3
+
+
+def test_tensorboard_gets_the_rows(quick):
+    events = pytest.importorskip("tensorboard.backend.event_processing.event_accumulator")
+    result = train.run(**quick)
+    logged = [event.value for event in events.EventAccumulator(str(result.folder)).Reload().Scalars("train/box_loss")]
+    assert logged == pytest.approx(
+        [row["train/box_loss"] for row in checkpoint(result.folder)["training"]["position"]["history"]]
+    )
+
+
+def test_which_recipe_applies():
+    def chosen(images=500, from_file=None, **flags):
+        return choose_hyp(TrainOptions(**flags), from_file or {}, Job(images, 100, 16, Start.SCRATCH))
+
+    assert chosen(118_287) == chosen(optimizer="SGD") == chosen(from_file=read_hyp("hyp.scratch-low.yaml")) == Hyp()
+    assert chosen(from_file={"lr0": 0.003}, optimizer="Adam") == Hyp("Adam", lr0=0.003)
+    assert chosen(from_file={"mixup": 0.3}).optimizer == chosen().optimizer == "Muon"
+    assert chosen(from_file={"label_smoothing": 0.1}).label_smoothing == 0.1
+    assert (
+        chosen().mosaic_focus == 1 and small_job_recipe(Job(500, 100, 16, Start.PRETRAINED), "Muon").mosaic_focus == 0
+    )
+    assert chosen(from_file={"label_smoothing": 0.1}, label_smoothing=0).label_smoothing == 0
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"data": "absent.yaml"}, "absent.yaml"),
+        ({"cfg": "absent.yaml"}, "absent.yaml"),
+        ({"hyp": "absent.yaml"}, "absent.yaml"),
+        ({"weights": "absent.pt"}, "absent.pt"),
+        ({"name": ""}, "--name"),
+        ({"device": "gpu7"}, "gpu7"),
+        ({"device": "63"}, "CUDA devices"),
+        ({"epochs": "ten"}, "--epochs.*ten"),
+        ({"epochs": 0}, "--epochs.*1 or more"),
+        ({"epocs": 3}, "epocs.*epochs"),
+        ({"quad": True}, "not carried over"),
+        ({"classes": "oval"}, "oval"),
+        ({"freeze": 99}, "layers are 0 to 5"),
+        ({"sync_bn": True}, "CUDA"),
+        ({"resume": True}, "no last.pt"),
+    ],
+)
+def test_bad_input_gets_a_short_message_and_writes_nothing(quick, change, message, capsys):
+    with pytest.raises(SystemExit) as stopped:
+        train.main(as_flags(quick | change))
+    assert stopped.value.code == 2 and re.search(message, capsys.readouterr().err) and not list(Path().iterdir())
+
+
+def test_flags_as_users_of_ultralytics_type_them():
+    typed = "--img 320 --batch 8 --weights= --cache --freeze 0 1 --epoch 3 --cos".split()
+    options = TrainOptions.from_keywords(TrainOptions.parse(typed))
+    assert (options.imgsz, options.batch_size, options.cache, options.freeze, options.epochs) == (
+        320,
+        8,
+        "ram",
+        [0, 1],
+        3,
+    )
+    assert options.given == {"imgsz", "batch_size", "weights", "cache", "freeze", "epochs", "cos_lr"}
+
+
+def test_runs_started_together_get_different_folders(tmp_path):
+    with ThreadPoolExecutor(8) as pool:
+        names = {folder.name for folder in pool.map(lambda _: create_run_folder(tmp_path, "exp"), range(20))}
+    assert names == {"exp", *(f"exp{n}" for n in range(2, 21))}
+
+
+def test_evolve_resumes_and_writes_a_hyp_file(quick):
+    pytest.importorskip("optuna")
+    train.run(**quick, evolve=2)
+    result = train.run(evolve=4, resume=True)
+    trials = list(csv.DictReader(Path("runs/evolve/exp/evolve.csv").read_text().splitlines()))
+    assert [int(trial["trial"]) for trial in trials] == [0, 1, 2, 3] and len({trial["lr0"] for trial in trials}) == 4
+    best = max(float(trial["fitness"]) for trial in trials if trial["state"] == "complete")
+    again = train.run(**quick, hyp="runs/evolve/exp/hyp_evolve.yaml").metrics
+    assert again == result.metrics and 0.1 * again["ap50"] + 0.9 * again["ap"] == pytest.approx(best)
+    assert yaml.safe_load(Path("runs/evolve/exp/hyp_evolve.yaml").read_text())["optimizer"] == "Muon"
+
+
+@pytest.mark.cuda
+@pytest.mark.parametrize("amp", ["auto", "fp16", "off"])
+def test_train_val_and_detect_on_cuda(learnt, quick, amp):
+    options = quick | {"data": checkpoint(learnt.folder)["run"]["data"], "device": "0", "epochs": 25, "batch_size": 8}
+    result = train.run(**options, amp=amp, workers=2)
+    assert result.metrics["ap50"] > 0.5
+    assert val.run(amp=amp, noplots=True).ap == pytest.approx(
+        val.run(device="cpu", amp="off", noplots=True).ap, abs=0.02
+    )
+    assert len(load(result.best, amp=amp)(checkpoint(result.folder)["run"]["samples"][0]).xyxy[0])
