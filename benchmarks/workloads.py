@@ -174,7 +174,7 @@ def one_image(side, weights, image):
 
 def openvino(side, path):
     """The exported network alone, on a 640x640 input, in OpenVINO's default precision."""
-    from yolov3.engine.weights.formats import require
+    from yolov3.utils.optional import require
 
     openvino = require("openvino", "This benchmark")
     request = openvino.Core().compile_model(path, "CPU").create_infer_request()

@@ -5,12 +5,13 @@ from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
+from ..models.bundled import bundled_files, find_bundled
 from ..utils.anchors import MIN_RECALL
 from ..utils.console import log
 from ..utils.errors import InputError, suggestion
 from .files.yaml_files import read_yaml
 
-BUNDLED = Path(__file__).with_name("hyps")
+BUNDLED_FOLDER = "data/hyps"
 OPTIMIZERS = ("SGD", "Adam", "AdamW", "Muon")
 UNUSED_KEYS = {"iou_t": "", "copy_paste": "it acts on polygons, which are read as boxes"}
 
@@ -76,9 +77,9 @@ def locate_hyp(name: str | Path) -> Path:
     path = Path(name).expanduser()
     if path.is_file():
         return path
-    if path.parent in (Path(), Path("data/hyps")) and (BUNDLED / path.name).is_file():
-        return BUNDLED / path.name
-    bundled = ", ".join(sorted(file.name for file in BUNDLED.glob("*.yaml")))
+    if found := find_bundled(path, BUNDLED_FOLDER):
+        return found
+    bundled = ", ".join(file.name for file in bundled_files(BUNDLED_FOLDER))
     raise InputError(f"{name}: no such hyp file. The bundled ones are {bundled}")
 
 

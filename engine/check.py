@@ -18,7 +18,7 @@ from ..data.reading.scanning import Scan
 from ..models.spec import is_cfg, read_spec
 from ..utils.anchors import MIN_RECALL, anchor_recall
 from ..utils.console import log, progress
-from ..utils.errors import InputError, blame, first_few
+from ..utils.errors import InputError, as_input_error, first_few
 from ..utils.files import write_text
 from .options.check import CheckOptions
 from .runs import create_run_folder
@@ -68,7 +68,7 @@ def check_dataset(options: CheckOptions) -> Report:
 
 
 def _anchors(cfg: str) -> np.ndarray:
-    with blame(cfg):
+    with as_input_error(cfg):
         if not is_cfg(cfg):
             return np.array(read_spec(cfg)["anchors"], float)
         from .weights.darknet import read_cfg  # loads torch

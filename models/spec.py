@@ -8,9 +8,10 @@ from typing import Any
 
 import yaml
 
+from .bundled import bundled_files, find_bundled
+
 Spec = dict[str, Any]
 
-BUNDLED = Path(__file__).parent
 MAX_SPEC_BYTES = 1_000_000
 MAX_SPEC_VALUES = 100_000
 REQUIRED_KEYS = ("nc", "anchors", "backbone", "head")
@@ -31,9 +32,9 @@ def locate_spec(cfg: str | Path) -> Path:
     path = Path(cfg).expanduser()
     if path.is_file():
         return path
-    if path.parent in (Path(), Path("models")) and (BUNDLED / path.name).is_file():
-        return BUNDLED / path.name
-    bundled = ", ".join(sorted(file.name for file in BUNDLED.glob("*.yaml")))
+    if found := find_bundled(path, "models"):
+        return found
+    bundled = ", ".join(file.name for file in bundled_files("models"))
     raise ValueError(f"no such model file. The bundled models are {bundled}")
 
 

@@ -1,9 +1,8 @@
-"""The one error type for a user's mistake."""
+"""The one error type for a user's mistake, and the phrases that messages share."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from difflib import get_close_matches
-from typing import Any
 
 
 class InputError(ValueError):
@@ -19,7 +18,7 @@ class NoLabelsError(InputError):
 
 
 @contextmanager
-def blame(source: object) -> Iterator[None]:
+def as_input_error(source: object) -> Iterator[None]:
     """Turn a plain ValueError from `models` or `utils` into an InputError that names the user's file."""
     try:
         yield
@@ -29,13 +28,22 @@ def blame(source: object) -> Iterator[None]:
         raise InputError(f"{source}: {error}") from error
 
 
-def first_few(names: Any, count: int = 5) -> str:
+def first_few(names: Iterable[str], count: int = 5) -> str:
     """Return "a, b, c", ending in ", ..." if there are more than `count`."""
-    names = list(names)
-    return ", ".join(names[:count]) + ", ..." * (len(names) > count)
+    shown = list(names)
+    if len(shown) > count:
+        shown[count:] = ["..."]
+    return ", ".join(shown)
 
 
-def suggestion(typed: object, known: Any) -> str:
+def counted(count: int, noun: str, plural: str | None = None) -> str:
+    """Return "1 image" or "1,200 images". `plural` is for a noun that does not just add an s."""
+    if count == 1:
+        return f"1 {noun}"
+    return f"{count:,} {plural or noun + 's'}"
+
+
+def suggestion(typed: object, known: Iterable[str]) -> str:
     """Return " Did you mean 'x'?" for the closest of the `known` words, or nothing."""
     close = get_close_matches(str(typed), list(known), n=1)
     return f" Did you mean {close[0]!r}?" if close else ""

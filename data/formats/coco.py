@@ -5,7 +5,7 @@ import math
 from collections import Counter
 from typing import Any
 
-from ...utils.errors import InputError, blame
+from ...utils.errors import InputError, as_input_error
 from ..dataset import Kind
 from ..files.text import read_text
 from ..limits import MAX_JSON_BYTES
@@ -17,7 +17,7 @@ _MAX_EXACT_ID = 2**53
 def read_coco(file: str) -> Annotations:
     """Read the images, categories and boxes of a JSON file. A fault that no single image owns raises InputError."""
     images, categories, labels = _lists(file)
-    with blame(file):
+    with as_input_error(file):
         names = _category_names(categories)
         image_index = _positions(images, "image")
         file_names = [_text(image, "file_name", "image") for image in images]

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ...utils.console import log
-from ...utils.errors import InputError, blame
+from ...utils.errors import InputError, as_input_error
 from ..files.paths import KEY_ALIASES, SPLITS, in_any_case, is_absolute, join, tails, tidy
 from ..files.yaml_files import read_yaml
 from ..formats.annotations import shown
@@ -54,7 +54,7 @@ class Description:
 def describe_file(source: Path) -> Description:
     """Read a dataset YAML or a Darknet `.data` file."""
     is_darknet = source.suffix.lower() == ".data"
-    with blame(source):
+    with as_input_error(source):
         settings = _known_settings(source, read_darknet_data(source) if is_darknet else read_yaml(source))
         splits = {split: _texts(settings[split], split) for split in SPLITS if settings.get(split)}
         description = Description(source, str(source.parent), splits, parents=settings.get("parents"))

@@ -4,8 +4,9 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
+from ...models.bundled import PACKAGE, bundled_files, find_bundled
 from ...utils.console import log
-from ...utils.errors import InputError, blame, suggestion
+from ...utils.errors import InputError, as_input_error, suggestion
 from ..dataset import Dataset
 from ..files.paths import KEY_ALIASES, SPLITS, Finder, tidy
 from ..layout.description import Description, describe_file
@@ -15,7 +16,7 @@ from .fetching import fetch_if_absent
 from .holdout import hold_out
 from .scanning import Scan, Scanner
 
-BUNDLED_FOLDER = Path(__file__).resolve().parents[1]
+BUNDLED_FOLDER = PACKAGE / "data"
 MAX_PROBLEMS_SHOWN = 20
 
 
@@ -52,10 +53,9 @@ def locate_dataset(data: str | Path) -> Path:
     for path in (typed, tidy(typed)):
         if os.path.exists(path):
             return Path(os.path.abspath(path))
-    bundled = {file.name.lower(): file for file in sorted(BUNDLED_FOLDER.glob("*.yaml"))}
-    if found := bundled.get(tidy(typed).removeprefix("./").removeprefix("data/").lower()):
+    if found := find_bundled(tidy(typed), "data"):
         return found
-    names = [file.name for file in bundled.values()]
+    names = [file.name for file in bundled_files("data")]
     hint = suggestion(Path(typed).name, names) or f" The bundled datasets are {', '.join(names)}."
     raise InputError(f"{data}: no such dataset file or folder.{hint}")
 
@@ -126,7 +126,7 @@ def _problem_report(description: Description, problems: Sequence[str], advice: s
 
 def _read_with_holdout(description: Description, skip_bad: bool, seed: int) -> tuple[Dataset, Dataset]:
     (everything,) = _read(description, ["train"], skip_bad)
-    with blame(description.source):
+    with as_input_error(description.source):
         train, val = hold_out(everything, seed)
     log.info(f"There is no val split, so {len(val):,} of the {len(everything):,} images are held out (seed {seed})")
     return train, val

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ...utils.console import log
-from ...utils.errors import InputError, blame
+from ...utils.errors import InputError, as_input_error
 from ..dataset import Dataset, Kind
 from ..files.paths import Finder
 from ..layout.class_names import (
@@ -46,7 +46,7 @@ class Scanner:
     def __init__(self, description: Description, finder: Finder) -> None:
         self.description, self.finder = replace(description), finder
         self._readers: dict[tuple[str, ...], SplitReader] = {}
-        with blame(description.source):
+        with as_input_error(description.source):
             self.description.names = description.names or names_left_by_a_tool(self._folders(), finder)
             self.names = self.description.names or self._names_from_labels()
             if description.class_count not in (None, len(self.names)):

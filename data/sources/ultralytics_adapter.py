@@ -21,6 +21,7 @@ from PIL import Image
 
 from ...utils.errors import InputError
 from ...utils.files import cache_folder
+from ...utils.optional import require
 
 _MODULES = ("trackers.byte_tracker", "engine.results", "data.loaders")
 LOST_TRACK_FRAMES = 30  # how long an object may go unseen and keep its id
@@ -33,17 +34,11 @@ def sample_photos() -> list[str]:
     return sorted(map(str, Path(spec.origin).parent.glob("assets/*.jpg"))) if spec and spec.origin else []
 
 
-def require_extra(package: str, purpose: str) -> None:
-    if find_spec(package) is None:
-        raise InputError(f"{purpose} needs the package {package}: pip install {package}")
-
-
 @cache
 def _imported() -> dict[str, ModuleType]:
     """Import all that we use of the package at once, so that there is one moment to guard."""
     import torch
 
-    require_extra("ultralytics", "tracking or screen capture")
     with _importing, ExitStack() as undo:
         environment = dict(os.environ)
         undo.enter_context(warnings.catch_warnings())
@@ -64,6 +59,7 @@ def _imported() -> dict[str, ModuleType]:
             RANK="-1",  # or it would wait for the other ranks of a process group
             LOCAL_RANK="-1",
         )
+        require("ultralytics", "tracking or screen capture")
         return {name: import_module(f"ultralytics.{name}") for name in _MODULES}
 
 
@@ -75,7 +71,7 @@ class Tracker:
     """ByteTrack over one sequence of frames. It follows positions, so an object keeps its id if its class flickers."""
 
     def __init__(self) -> None:
-        require_extra("lap", "--track")
+        require("lap", "--track")
         # Boxes have passed the user's own threshold already, so each may start a track.
         settings = SimpleNamespace(
             track_high_thresh=0.0,
@@ -104,7 +100,7 @@ class Tracker:
 
 def screenshots(source: str) -> Iterator[np.ndarray]:
     """Yield (h, w, 3) BGR pictures of `screen [number] [left top width height]`, without end."""
-    require_extra("mss", "--source screen")
+    require("mss", "--source screen")
     from mss.exception import ScreenShotError
 
     try:

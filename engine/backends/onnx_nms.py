@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ..weights.formats import require
+from ...utils.optional import require
 
 # The operators that changed between opsets 12 and 20 (Squeeze, Split and the reductions) are avoided.
 _GRAPH = """

@@ -9,7 +9,7 @@ from typing import Any
 import yaml
 from torch import Tensor
 
-from ..weights.formats import require
+from ...utils.optional import require
 from .base import Metadata
 from .metadata import to_plain
 

@@ -13,9 +13,10 @@ from torch import Tensor
 from ...data.files.yaml_files import read_yaml
 from ...utils.boxes import xyxy_to_xywh
 from ...utils.console import log
-from ...utils.errors import InputError, blame
+from ...utils.errors import InputError, as_input_error
+from ...utils.optional import require
 from ..devices import PRECISION_NAMES, network_input, select_dtype
-from ..weights.formats import export_format, require
+from ..weights.formats import export_format
 from .base import Network
 from .metadata import TORCHSCRIPT_FILE, from_plain
 
@@ -25,7 +26,7 @@ CPU = torch.device("cpu")
 def open_export(path: Path, device: torch.device, amp: str) -> "ExportedNetwork":
     """Load an export. Its `metadata.names` is empty if the file holds none."""
     runtimes: dict[Any, Any] = {"onnx": OnnxNetwork, "openvino": OpenVinoNetwork, "torchscript": ScriptedNetwork}
-    with blame(path):
+    with as_input_error(path):
         network = runtimes[export_format(path)](path, device, amp)
     if amp not in ("auto", "off") and network.dtype != select_dtype(amp, device):
         raise InputError(f"{path} runs in {PRECISION_NAMES[network.dtype]} here, not {amp}; leave out --half and --amp")

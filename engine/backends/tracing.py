@@ -13,7 +13,7 @@ import torch
 from torch import Tensor, nn
 
 from ...models.yolo import Model
-from ..weights.formats import require
+from ...utils.optional import require
 from .base import Metadata
 from .metadata import TORCHSCRIPT_FILE, to_plain
 

@@ -16,6 +16,7 @@ from ...utils.boxes import xyxy_to_xywh
 from ...utils.console import log
 from ...utils.errors import InputError
 from ...utils.nms import Detections
+from ...utils.optional import require
 from ...utils.plotting.drawing import draw_detections
 from ..output_names import InputFiles, class_folders, distinct, safe_name
 from ..runs import create_run_folder
@@ -70,13 +71,10 @@ class Results:
 
     def pandas(self) -> SimpleNamespace:
         """Return `xyxy`, `xywh`, `xyxyn` and `xywhn` as lists of DataFrames, with each row's class name."""
-        try:
-            from pandas import DataFrame
-        except ImportError:
-            raise InputError("pandas() needs the package pandas: pip install pandas") from None
+        pandas = require("pandas", "pandas()")
 
         def table(rows: Tensor, box_columns: list[str]) -> Any:
-            frame = DataFrame(rows.double().numpy(), columns=[*box_columns, "confidence", "class"])
+            frame = pandas.DataFrame(rows.double().numpy(), columns=[*box_columns, "confidence", "class"])
             return frame.astype({"class": int}).assign(name=[self.names[int(label)] for label in rows[:, 5]])
 
         layouts = {"xyxy": _CORNERS, "xyxyn": _CORNERS, "xywh": _CENTRES, "xywhn": _CENTRES}

@@ -15,9 +15,10 @@ import torch
 from ...data.sources.find import Source, find_sources
 from ...data.sources.frames import Frame, file_batches
 from ...data.sources.live import live_batches
-from ...data.sources.ultralytics_adapter import Tracker, require_extra, sample_photos
+from ...data.sources.ultralytics_adapter import Tracker, sample_photos
 from ...utils.console import log, progress
 from ...utils.errors import InputError
+from ...utils.optional import require
 from ..backends.multi import DetectMultiBackend
 from ..devices import describe
 from ..options.detect import DetectOptions
@@ -47,7 +48,7 @@ def detect(options: DetectOptions) -> DetectionRun:
     sources = None if options.source is None else find_sources(options.source)
     viewer = Viewer() if options.view_img else None
     if options.track:
-        require_extra("lap", "--track")
+        require("lap", "--track")
     backend = DetectMultiBackend(
         options.weights, options.device, data=options.data, fp16=options.half, amp=options.amp, cfg=options.cfg
     )

@@ -16,6 +16,7 @@ from ...data.letterbox import Letterbox, padded_size, scaled_size
 from ...data.reading.read import describe_dataset, read_dataset
 from ...utils.console import log
 from ...utils.errors import InputError, NoLabelsError
+from ...utils.optional import require
 from ..backends.metadata import to_plain
 from ..backends.onnx_nms import append_nms
 from ..backends.openvino import write_openvino
@@ -25,7 +26,7 @@ from ..backends.tracing import trace_onnx, write_torchscript
 from ..devices import network_input, select_device
 from ..options.base import DEFAULT_IMAGE_SIZE
 from ..options.export import ExportOptions
-from ..weights.formats import ENDINGS, require
+from ..weights.formats import ENDINGS
 from ..weights.locate import check_cfg_is_used, is_names_file, locate_weights, read_for_inference
 from .verify import TOLERANCES, decoded_difference, detections_difference, pattern_images
 

@@ -31,7 +31,7 @@ class World:
     host_group: Any = None  # gloo, so that agreeing on something never waits for a GPU
 
     @property
-    def leads(self) -> bool:
+    def is_main(self) -> bool:
         """Whether this is the rank that writes files."""
         return self.rank == 0
 
@@ -44,7 +44,7 @@ class World:
 
     def from_leader(self, make: Callable[[], Value]) -> Value:
         """Call `make` on the first rank and give every rank its result."""
-        box: list[Any] = [make() if self.leads else None]
+        box: list[Any] = [make() if self.is_main else None]
         if self.size > 1:
             dist.broadcast_object_list(box, 0, self.host_group)
         return box[0]
@@ -54,8 +54,13 @@ class World:
         values: list[Any] = self.gather(make() if self.local_rank == 0 else None)
         return values[self.rank - self.local_rank]
 
-    def highest(self, number: int) -> int:
-        """Return the highest of the ranks' numbers. It also serves as a barrier."""
+    def barrier(self) -> None:
+        """Wait until every rank has come this far."""
+        if self.size > 1:
+            dist.barrier(self.host_group)
+
+    def all_reduce_max(self, number: int) -> int:
+        """Return the highest of the ranks' numbers."""
         if self.size == 1:
             return number
         shared = torch.tensor(number)

@@ -15,6 +15,7 @@ from ...utils.console import log, quiet
 from ...utils.errors import InputError
 from ...utils.files import write_text
 from ...utils.metrics.scores import fitness
+from ...utils.optional import require
 from ..options.base import flag
 from ..options.train import DEFAULT_TRIALS, TrainOptions
 from ..runs import create_run_folder
@@ -30,15 +31,11 @@ MAY_CHANGE = {"evolve", "resume", "device", "workers", "project", "name", "exist
 
 def evolve(options: TrainOptions, train: Callable[[TrainOptions, Callback], object]) -> Path:
     """Run trials until there are `options.evolve`, and return the best one's run folder."""
-    try:
-        import optuna
-        from optuna.storages.journal import JournalFileBackend
-    except ImportError:
-        raise InputError("--evolve needs Optuna: pip install optuna") from None
+    optuna = require("optuna", "--evolve")
     optuna.logging.set_verbosity(optuna.logging.WARNING)
     folder, typed, wanted = _open_search(options)
     study = optuna.create_study(
-        storage=optuna.storages.JournalStorage(JournalFileBackend(str(folder / STUDY))),
+        storage=optuna.storages.JournalStorage(optuna.storages.journal.JournalFileBackend(str(folder / STUDY))),
         study_name="evolve",
         direction="maximize",
         pruner=optuna.pruners.MedianPruner(n_startup_trials=3, n_warmup_steps=typed.get("epochs", options.epochs) // 3),

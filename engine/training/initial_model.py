@@ -13,7 +13,7 @@ from ...models.spec import is_cfg
 from ...models.yolo import Model
 from ...utils.anchors import anchor_recall, fit_anchors
 from ...utils.console import log
-from ...utils.errors import InputError, blame
+from ...utils.errors import InputError, as_input_error
 from ..options.train import TrainOptions
 from ..weights.locate import build_model, check_cfg_is_used, locate_weights, read_weights
 from .transfer import Transfer
@@ -29,7 +29,7 @@ def untrained_model(options: TrainOptions, names: list[str], anchor_count: float
         check_cfg_is_used(darknet_cfg, [path])
         weights = read_weights(path, darknet_cfg, partial_ok=True)
     if weights and (darknet_cfg or not options.cfg):
-        with blame(options.weights):
+        with as_input_error(options.weights):
             model = Model(weights.model.yaml, nc=len(names), anchors=anchor_count or None)
     else:
         model = build_model(options.cfg or "yolov3.yaml", len(names), anchor_count or None)

@@ -79,7 +79,7 @@ def _train(options: TrainOptions, world: World, note: Path | None, callback: Cal
         reuse_freed_memory()
     setup = prepare(options, typed, world, saved)
     folder = world.from_leader(lambda: _open_folder(setup, folder))
-    if note and world.leads:
+    if note and world.is_main:
         write_text(note, str(folder.resolve()))
     trainer = Trainer(setup, world, folder, saved)
     del saved

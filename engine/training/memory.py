@@ -48,14 +48,14 @@ def fit_batch_size(model: Model, side: int, images: int, world: World, dtype: to
 def cache_images(images: Images, where: str, world: World) -> None:
     """Give each machine one cache, which its ranks fill together."""
     whole = images.disk_file() if where == "disk" else None
-    if whole and not world.highest(not whole.exists()):
+    if whole and not world.all_reduce_max(not whole.exists()):
         images.use(whole)
         return
     file = world.from_local_leader(lambda: images.allocate(where))
     try:
         if file:
             images.fill(file, world.local_rank, world.local_size, max(usable_cores() // world.local_size, 1))
-        world.highest(0)
+        world.barrier()
         world.from_local_leader(lambda: file and whole and images.keep(file, whole))
     finally:
         if file and whole and world.local_rank == 0:

@@ -99,7 +99,7 @@ def _read_data(options: TrainOptions, world: World) -> tuple[Dataset, Dataset]:
     options.data = str(locate_dataset(str(options.data)))
     # A machine's first rank downloads and scans; the others then find its cache.
     splits = read_training_splits(options.data, options.skip_bad, options.seed) if world.local_rank == 0 else None
-    world.highest(0)
+    world.barrier()
     train, val = splits or read_training_splits(options.data, options.skip_bad, options.seed)
     if options.classes:
         train, val = (select_classes(split, options.classes) for split in (train, val))

@@ -10,7 +10,7 @@ from ...data.dataset import Dataset
 from ...data.hyp import Hyp
 from ...data.loading.sampling import rare_class_weights
 from ...utils.console import log
-from ...utils.errors import blame, first_few
+from ...utils.errors import as_input_error, first_few
 from ...utils.loss_inputs import per_class_weights
 from ..options.train import TrainOptions
 
@@ -103,7 +103,7 @@ def choose_hyp(options: TrainOptions, from_file: dict[str, Any], job: Job) -> Hy
 
 def class_weights(options: TrainOptions, hyp: Hyp, dataset: Dataset) -> list[float]:
     """Return each class's pos_weight: the recipe's `cls_pw`, times what `--class-weights auto` derives."""
-    with blame(options.hyp):
+    with as_input_error(options.hyp):
         weights = per_class_weights(hyp.cls_pw, len(dataset.names), dataset.names).numpy()
     if options.class_weights == "auto":
         weights = weights * rare_class_weights(dataset.class_counts())

@@ -4,7 +4,6 @@ import csv
 import io
 import time
 from collections.abc import Callable, Sequence
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +15,7 @@ from ...utils.boxes import xywh_to_xyxy
 from ...utils.console import log, progress
 from ...utils.files import write_text
 from ...utils.metrics.scores import Metrics
+from ...utils.optional import is_installed
 
 Row = dict[str, Any]
 Callback = Callable[[Row], object]
@@ -74,7 +74,7 @@ class Reporter:
     def __init__(self, folder: Path, first_epoch: int, callback: Callback | None) -> None:
         self.folder, self.callback = folder, callback
         self.board: Any = None
-        if find_spec("tensorboard"):
+        if is_installed("tensorboard"):
             from torch.utils.tensorboard import SummaryWriter
 
             self.board = SummaryWriter(str(folder), purge_step=first_epoch)

@@ -16,7 +16,7 @@ from ...models.yolo import Model
 from ...utils.loss import ComputeLoss
 from ..devices import network_input
 from .distributed import World
-from .optim.ema import Average
+from .optim.ema import ModelEma
 from .optim.optimizers import Schedule, build_optimizers
 
 MAX_GRADIENT_NORM = 10.0
@@ -76,7 +76,7 @@ class Step:
         self.device, self.dtype, self.ranks = world.device, dtype, world.size
         self.model = model.to(self.device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
         self.loss, self.schedule = loss, schedule
-        self.average = Average(model, schedule.hyp.ema_decay, schedule.hyp.ema_ramp)
+        self.ema = ModelEma(model, schedule.hyp.ema_decay, schedule.hyp.ema_ramp)
         self.optimizers = build_optimizers(
             model, schedule, torch.bfloat16 if dtype == torch.bfloat16 else torch.float32
         )
@@ -127,14 +127,14 @@ class Step:
             optimizer.zero_grad()
         self.scaler.update()
         self._statistics.keep_or_roll_back(healthy)
-        self.average.update()
+        self.ema.update()
         self.tally.add_step(skipped)
 
     def state_dict(self) -> dict[str, Any]:
         """Return all state but the average's weights, which are a checkpoint's model."""
         state = {
             "model": dict(self.model.state_dict()),
-            "average_updates": self.average.updates,
+            "average_updates": self.ema.updates,
             "optimizers": [optimizer.state_dict() for optimizer in self.optimizers],
             "scaler": self.scaler.state_dict(),
             "losses": self.tally.losses,
@@ -144,7 +144,7 @@ class Step:
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         self.model.load_state_dict(state["model"])
-        self.average.updates = state["average_updates"]
+        self.ema.updates = state["average_updates"]
         for optimizer, saved in zip(self.optimizers, state["optimizers"], strict=True):
             optimizer.load_state_dict(saved)
         if state["scaler"]:  # empty if the run began on a device that needed no scaling

@@ -82,7 +82,7 @@ class Trainer:
 
     def run(self, callback: Callback | None = None) -> None:
         position, started = self.position, time.monotonic()
-        self.reporter = Reporter(self.folder, position.epoch, callback) if self.world.leads else None
+        self.reporter = Reporter(self.folder, position.epoch, callback) if self.world.is_main else None
         try:
             if self.reporter:
                 self.reporter.write_results(position.history)
@@ -157,11 +157,11 @@ class Trainer:
         position.finished = epoch + 1 >= options.epochs
         if (
             position.finished
-            and self.step.tally.skips[1] == self.step.average.updates
+            and self.step.tally.skips[1] == self.step.ema.updates
             and not self.step.scaler.is_enabled()
         ):
             raise Diverged("no step had finite gradients")
-        outcome = self.validate(self.step.average.model) if position.finished or not options.noval else None
+        outcome = self.validate(self.step.ema.model) if position.finished or not options.noval else None
         metrics, val_losses, _ = outcome or (None, None, None)
         number = (epoch + 1) * len(self.sampler) - 1
         lrs = [self.schedule.lr(number, bias) for bias in (True, False, False)]
@@ -191,17 +191,17 @@ class Trainer:
             self.reporter.end_epoch(position.history, summary)
 
     def _stop_if_asked(self, stop: StopRequest) -> None:
-        if number := self.world.highest(stop.signal_number):
+        if number := self.world.all_reduce_max(stop.signal_number):
             self._save_last()
-            self.world.highest(0)  # torchrun ends every rank as soon as one exits
+            self.world.barrier()  # torchrun ends every rank as soon as one exits
             last = self.folder / "weights" / "last.pt"
             log.info(f"Stopped by {signal.Signals(number).name} and saved. Continue with --resume {last}")
             raise stopped_by(number)
 
     def _save(self, name: str, metrics: Metrics | None, **extra: Any) -> None:
-        if not self.world.leads:
+        if not self.world.is_main:
             return
-        options, model = self.options, self.step.average.model
+        options, model = self.options, self.step.ema.model
         tensors = float_tensors(model) + float_tensors(self.step.model)
         if not torch.stack(torch._foreach_norm(tensors)).isfinite().all():
             raise Diverged("the weights are no longer finite")
@@ -220,7 +220,7 @@ class Trainer:
             "hyp": asdict(self.setup.hyp),
             "fingerprint": self.setup.fingerprint,
             "position": asdict(self.position),
-            "step": self.step.state_dict() if self.world.leads else None,
+            "step": self.step.state_dict() if self.world.is_main else None,
             "random": torch.get_rng_state(),
         }
         self._save("last.pt", metrics, training=training)
@@ -243,7 +243,7 @@ class Trainer:
     def _report_best(self, seconds: float) -> None:
         path = self.folder / "weights" / "best.pt"
         if self.position.best_fitness < 0:
-            self.best = self.validate(self.step.average.model)
+            self.best = self.validate(self.step.ema.model)
             self._save("best.pt", self.best.metrics)
         elif self.best is None:  # the best epoch came before a resume
             checkpoint = self.world.from_leader(lambda: read_checkpoint(path))

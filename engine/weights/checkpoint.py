@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from ...models.yolo import Model
-from ...utils.errors import InputError, blame
+from ...utils.errors import InputError, as_input_error
 from ...utils.files import atomic_write
 
 FORMAT = "yolov3"
@@ -93,6 +93,6 @@ def restore_model(spec: Mapping[str, Any], state_dict: Mapping[str, Tensor], nam
 
 
 def from_checkpoint(checkpoint: Mapping[str, Any], source: Path) -> Weights:
-    with blame(source):
+    with as_input_error(source):
         model = restore_model(checkpoint["spec"], checkpoint["state_dict"], checkpoint["names"])
     return Weights(model, checkpoint["imgsz"], checkpoint["multi_label"], checkpoint["thresholds"], checkpoint["run"])

@@ -17,7 +17,7 @@ from ...models.darknet.translation import translate_cfg
 from ...models.spec import Spec, is_cfg
 from ...models.yolo import Model
 from ...utils.console import log
-from ...utils.errors import InputError, blame
+from ...utils.errors import InputError, as_input_error
 from .checkpoint import Weights, restore_model
 
 _VERSION = struct.Struct("<3I")  # major, minor, revision
@@ -27,7 +27,7 @@ _SAVED_AS = re.compile(r"(_(best|last|final|ema|\d+))?\.(weights|backup|conv\.\d
 
 def read_cfg(path: str | Path) -> tuple[Spec, int | None]:
     """Return a .cfg's network and its input size."""
-    with blame(path):
+    with as_input_error(path):
         return translate_cfg(read_text(Path(path).expanduser(), MAX_YAML_BYTES))
 
 
@@ -47,7 +47,7 @@ def read_darknet(path: Path, cfg: str | None, names: list[str] | None, partial_o
     spec, imgsz = read_cfg(cfg_path)
     offset = header_size(path) or 0
     count = (path.stat().st_size - offset) / 4
-    with blame(cfg_path):
+    with as_input_error(cfg_path):
         empty = _empty_model(spec)
     layers = _stored_layers(empty)
     ends = list(accumulate(sum(tensor.numel() for tensor in layer.values()) for layer in layers))

@@ -12,7 +12,7 @@ from ...data.layout.class_names import read_names_file
 from ...models.spec import is_cfg
 from ...models.yolo import Model
 from ...utils.console import log
-from ...utils.errors import InputError, NoLabelsError, blame
+from ...utils.errors import InputError, NoLabelsError, as_input_error
 from ..runs import TRAINING_RUNS, newest_checkpoint
 from .checkpoint import Weights, from_checkpoint, read_checkpoint
 from .darknet import header_size, read_cfg, read_darknet
@@ -141,5 +141,5 @@ def _pickled_classes(path: Path) -> list[str]:
 
 def build_model(cfg: str, nc: int | None = None, anchors: float | None = None) -> Model:
     """Build an untrained network from what a user typed after `--cfg`: model YAML or a Darknet .cfg."""
-    with blame(cfg):
+    with as_input_error(cfg):
         return Model(read_cfg(cfg)[0] if is_cfg(cfg) else cfg, nc=nc, anchors=anchors)

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 
 from ...models.builder import ACTIVATIONS
 from ...models.spec import OPTIONAL_KEYS, REQUIRED_KEYS, Spec
-from ...utils.errors import InputError, blame
+from ...utils.errors import InputError, as_input_error
 from .checkpoint import Weights, restore_model
 
 MAX_MODULES = 100_000
@@ -58,7 +58,7 @@ def read_peer_checkpoint(path: Path, classes: Sequence[str]) -> Weights:
     except Exception as error:  # a damaged archive or pickle can raise nearly anything
         raise InputError(f"{path} is damaged, or is not a checkpoint of ultralytics/yolov3") from error
     try:
-        with blame(path):
+        with as_input_error(path):
             return _rebuild(checkpoint if isinstance(checkpoint, dict) else {"model": checkpoint})
     except (AttributeError, KeyError, TypeError, IndexError, RuntimeError) as error:
         raise InputError(f"{path} does not hold a model as ultralytics/yolov3 saves it ({error!r})") from error

@@ -13,7 +13,7 @@ def float_tensors(model: Model) -> list[Tensor]:
     return [tensor for tensor in model.state_dict().values() if tensor.is_floating_point()]
 
 
-class Average:
+class ModelEma:
     """After n updates the decay is `decay * (1 - exp(-n / ramp))`, so the random start is soon forgotten."""
 
     def __init__(self, model: Model, decay: float, ramp: float) -> None:

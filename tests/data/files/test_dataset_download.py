@@ -61,8 +61,9 @@ def server(tmp_path, monkeypatch):
         server.files, server.cuts, server.requests, server.ranges = {"w.pt": PAYLOAD}, [], [], True
         server.url = f"http://127.0.0.1:{server.server_port}"
         for file in reading.BUNDLED_FOLDER.glob("*.yaml"):
-            write(tmp_path / "bundled" / file.name, re.sub(r"https?://[^/]+", server.url, file.read_text()))
-        monkeypatch.setattr(reading, "BUNDLED_FOLDER", tmp_path / "bundled")
+            write(tmp_path / "bundled" / "data" / file.name, re.sub(r"https?://[^/]+", server.url, file.read_text()))
+        monkeypatch.setattr(reading, "BUNDLED_FOLDER", tmp_path / "bundled" / "data")
+        monkeypatch.setattr("yolov3.models.bundled.PACKAGE", tmp_path / "bundled")
         monkeypatch.setattr(downloading, "RETRY_SECONDS", (0, 0))
         monkeypatch.setenv("no_proxy", "*")
         monkeypatch.delenv("YOLOV3_DATASETS", raising=False)

@@ -19,9 +19,9 @@ from yolov3.engine.exporting import exporter
 from yolov3.engine.exporting.verify import pattern_images
 from yolov3.engine.options.export import ExportOptions
 from yolov3.engine.weights.checkpoint import Weights, save_checkpoint, to_checkpoint
-from yolov3.engine.weights.formats import require
 from yolov3.models.spec import read_spec
 from yolov3.utils.nms import Suppression
+from yolov3.utils.optional import require
 
 ROOT = Path(__file__).parents[3]
 NAMES = ["no", "猫's: a\tb", "007"]

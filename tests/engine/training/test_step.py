@@ -46,7 +46,7 @@ def test_a_step_is_the_textbook_one(mini_cfg):
         decay = 0.9999 * (1 - math.exp(-update / 2000))
         average = decay * average + (1 - decay) * decayed[0].detach()
     torch.testing.assert_close(step.model.state_dict(), model.state_dict())
-    torch.testing.assert_close(next(step.average.model.parameters()), average)
+    torch.testing.assert_close(next(step.ema.model.parameters()), average)
 
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
@@ -56,7 +56,7 @@ def test_a_nan_batch_changes_nothing_and_training_goes_on(mini_cfg, device, dtyp
     step, batch = make_step(mini_cfg, device, dtype, optimizer), make_batch(device)
     before = {key: value.clone() for key, value in step.model.state_dict().items() if value.is_floating_point()}
     step(Batch(batch.images * math.nan, batch.targets), 0)
-    for model in (step.model, step.average.model):
+    for model in (step.model, step.ema.model):
         torch.testing.assert_close({key: model.state_dict()[key] for key in before}, before, rtol=0, atol=0)
     assert step.tally.skips.tolist() == [1, 1] and step.tally.losses.tolist() == [0] * 4
     losses = []
@@ -72,7 +72,7 @@ def test_a_step_never_reads_a_value_from_its_device(mini_cfg, monkeypatch):
     monkeypatch.setattr(torch.optim.AdamW, "step", lambda self: None)
     step = make_step(mini_cfg, "meta", optimizer="Muon")
     step(make_batch("meta"), 0)
-    assert step.average.updates == 1 and step.tally.losses.is_meta
+    assert step.ema.updates == 1 and step.tally.losses.is_meta
     assert all(state["momentum_buffer"].is_meta for state in step.optimizers[0].state.values())
 
 
