@@ -12,9 +12,9 @@ from torch import Tensor
 from ...models.yolo import Model
 from ...utils.errors import InputError, as_input_error
 from ...utils.files import atomic_write
+from .upgrade import FORMAT_VERSION, upgrade
 
 FORMAT = "yolov3"
-FORMAT_VERSION = 1
 
 
 @dataclass
@@ -65,7 +65,7 @@ def save_checkpoint(checkpoint: Mapping[str, Any], path: Path) -> None:
 
 
 def read_checkpoint(path: Path) -> dict[str, Any]:
-    """Open one of our checkpoints, with its tensors on the CPU."""
+    """Open one of our checkpoints, with its tensors on the CPU, and upgrade it to today's format."""
     try:
         checkpoint = torch.load(path, map_location="cpu", weights_only=True)
     except FileNotFoundError:
@@ -76,7 +76,7 @@ def read_checkpoint(path: Path) -> dict[str, Any]:
         raise InputError(f"{path} is not a checkpoint that this library wrote")
     if checkpoint["format_version"] > FORMAT_VERSION:
         raise InputError(f"{path} has format version {checkpoint['format_version']}; upgrade yolov3 to open it")
-    return checkpoint
+    return upgrade(checkpoint)
 
 
 def restore_model(spec: Mapping[str, Any], state_dict: Mapping[str, Tensor], names: list[str]) -> Model:
