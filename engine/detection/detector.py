@@ -1,7 +1,7 @@
 """From RGB images of any size to detections in their own pixels. detect.py and `load` both run this."""
 
-import time
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -10,10 +10,11 @@ import torch
 from ...data.letterbox import Letterbox, padded_size, scaled_size
 from ...utils.errors import InputError, first_few, suggestion
 from ...utils.nms import Detections, Suppression
+from ..backends.input_size import settle_input_size
 from ..backends.multi import DetectMultiBackend
 from ..devices import CPU_BATCH_PIXELS
-from ..options.base import DEFAULT_IMAGE_SIZE
 from ..options.detect import DEFAULT_CONFIDENCE, DetectOptions
+from .inference import Inference
 
 ACCELERATOR_BATCH_PIXELS = 16 * 640 * 640
 MAX_DEFAULT_BATCH = 16
@@ -31,15 +32,15 @@ class Detector:
         self, backend: DetectMultiBackend, options: DetectOptions, thresholds: Mapping[str | int, float] | None = None
     ) -> None:
         """`thresholds`, by class name or index, replace `options.conf_thres`; other classes get the default."""
-        self.backend, self._augment = backend, options.augment
-        self.limit = _size_limit(backend, options.imgsz)
+        self.backend = backend
+        self.limit = settle_input_size(options.imgsz, backend, backend.path, warn=False)
         pixels = CPU_BATCH_PIXELS if backend.device.type == "cpu" else ACCELERATOR_BATCH_PIXELS
         self.batch_size = options.batch_size or min(
             max(pixels // (self.limit[0] * self.limit[1]), 1), MAX_DEFAULT_BATCH
         )
         multi_label = backend.multi_label if options.multi_label is None else options.multi_label
         backend.check_iou(options.iou_thres)
-        self._suppress = Suppression(
+        suppression = Suppression(
             conf=_thresholds(backend, options.conf_thres, thresholds),
             iou=options.iou_thres,
             classes=None if options.classes is None else [_class_index(key, backend.names) for key in options.classes],
@@ -47,7 +48,7 @@ class Detector:
             labels="together" if multi_label else "best",
             max_det=options.max_det,
         )
-        self.network_seconds = self.suppression_seconds = 0.0
+        self.inference = Inference(partial(backend.candidates, augment=options.augment), suppression)
 
     def prepare(self, image: np.ndarray) -> Prepared:
         """Fit (h, w, 3) uint8 RGB to the network. Any thread may call this."""
@@ -69,33 +70,12 @@ class Detector:
         return [found[index] for index in range(len(images))]
 
     def _forward(self, batch: Sequence[Prepared]) -> list[Detections]:
-        start = time.perf_counter()
-        pixels = torch.from_numpy(np.stack([image.canvas for image in batch]))
-        candidates = self.backend.candidates(pixels, self._suppress.min_conf, self._augment)
-        middle = time.perf_counter()
+        canvases = torch.from_numpy(np.stack([image.canvas for image in batch]))
         found = []
-        for image, (rows, scores) in zip(batch, self._suppress(*candidates, len(batch)), strict=True):
-            rows = image.letterbox.to_original(rows)
+        for rows, scores in self.inference(canvases, [image.letterbox for image in batch]):
             visible = (rows[:, 2:4] > rows[:, :2]).all(1)  # a box wholly in the padding has been clipped to nothing
             found.append(Detections(rows[visible], scores[visible]))
-        self.network_seconds += middle - start
-        self.suppression_seconds += time.perf_counter() - middle
         return found
-
-
-def _size_limit(backend: DetectMultiBackend, imgsz: Sequence[int] | None) -> tuple[int, int]:
-    """Return the (width, height) that images are scaled to fit, in whole strides."""
-    if imgsz is None and backend.input_size:
-        return backend.input_size
-    sides = imgsz or [backend.imgsz or DEFAULT_IMAGE_SIZE]
-    limit = padded_size((sides[-1], sides[0]), backend.stride)
-    fixed = backend.input_size
-    if fixed and limit != fixed and not (len(sides) == 1 and limit[0] == max(fixed)):
-        raise InputError(
-            f"{backend.path} takes only a height of {fixed[1]} and a width of {fixed[0]}. Leave the size out, or "
-            "export again with another --imgsz or with --dynamic"
-        )
-    return fixed or limit
 
 
 def _class_index(key: str | int, names: Mapping[int, str]) -> int:

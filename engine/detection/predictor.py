@@ -74,7 +74,7 @@ class Predictor:
         prepared = [detector.prepare(image) for image in images]
         reading_seconds = time.perf_counter() - start
         found = detector(prepared)
-        seconds = reading_seconds, detector.network_seconds, detector.suppression_seconds
+        seconds = reading_seconds, detector.inference.network_seconds, detector.inference.suppression_seconds
         return Results(images, found, origins, self.names, tuple(1000 * s / max(len(images), 1) for s in seconds))
 
     @property

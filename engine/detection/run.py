@@ -91,7 +91,8 @@ def _examples(backend: DetectMultiBackend) -> list[Source]:
 
 def _conclude(run: DetectionRun, detector: Detector, seconds: float, keep_folder: bool) -> None:
     if run.frames:
-        network, suppression = (1000 * s / run.frames for s in (detector.network_seconds, detector.suppression_seconds))
+        network = 1000 * detector.inference.network_seconds / run.frames
+        suppression = 1000 * detector.inference.suppression_seconds / run.frames
         log.info(
             f"{run.detections} detections in {run.frames} images, at {run.frames / seconds:.1f} images/s "
             f"({network:.1f} ms each in the network, {suppression:.1f} in NMS)"

@@ -4,15 +4,14 @@ import json
 import time
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from ...data.dataset import Dataset
 from ...data.loading.image_cache import Images
-from ...data.loading.scoring_loader import ScoringBatch, ScoringLoader
+from ...data.loading.scoring_loader import ScoringLoader
 from ...data.reading.read import read_scoring_split
 from ...utils.boxes import xyxy_to_xywh
 from ...utils.console import log
@@ -21,15 +20,16 @@ from ...utils.files import write_text
 from ...utils.metrics.coco_ap import corner_and_size
 from ...utils.metrics.scores import Metrics, format_table, score_detections
 from ...utils.process import usable_cores
+from ..backends.input_size import settle_input_size
 from ..backends.multi import DetectMultiBackend
 from ..classes import align_classes, as_one_class, select_classes
+from ..detection.inference import Inference
 from ..devices import CPU_BATCH_PIXELS, describe, explained_out_of_memory, select_device
-from ..options.base import DEFAULT_IMAGE_SIZE
 from ..options.detect import DEFAULT_CONFIDENCE, DEFAULT_IOU
 from ..options.val import ValOptions
 from ..output_names import distinct
 from ..runs import create_run_folder
-from .scoring import VALIDATION, detect_split, plot_validation, truths_of, write_metrics
+from .scoring import VALIDATION, detect_batches, plot_validation, truths_of, write_metrics
 
 
 @explained_out_of_memory()
@@ -38,7 +38,7 @@ def validate(options: ValOptions) -> Metrics:
     amp = "fp16" if options.half else options.amp
     backend = DetectMultiBackend(options.weights, device, data=options.data, amp=amp, cfg=options.cfg)
     dataset = _read_split(options, backend)
-    imgsz = _image_size(options, backend)
+    imgsz = max(settle_input_size(options.imgsz, backend, backend.path))
     suppress = replace(VALIDATION, conf=options.conf_thres, iou=options.iou_thres, max_det=options.max_det)
     if options.task == "speed":
         suppress = replace(
@@ -49,14 +49,8 @@ def validate(options: ValOptions) -> Metrics:
     elif options.conf_thres > VALIDATION.min_conf:
         log.warning(f"--conf-thres above {VALIDATION.conf} cuts the precision-recall curve short, which lowers AP")
     backend.check_iou(suppress.iou)
-
-    def candidates(batch: ScoringBatch) -> tuple[Tensor, Tensor]:
-        images, rows = backend.candidates(batch.images, suppress.min_conf, augment=options.augment)
-        if len(dataset.names) == 1 < len(backend.names):
-            rows = torch.cat(
-                [rows[:, :4], rows[:, 4:5] * rows[:, 5:].amax(1, keepdim=True), torch.ones_like(rows[:, :1])], 1
-            )
-        return images, rows
+    single_class = len(dataset.names) == 1 and len(backend.names) > 1
+    inference = Inference(partial(backend.candidates, augment=options.augment), suppress, single_class)
 
     batch_size = options.batch_size
     if backend.device.type == "cpu":
@@ -65,7 +59,7 @@ def validate(options: ValOptions) -> Metrics:
     loader = ScoringLoader(Images(dataset, imgsz), batch_size, backend.stride, threads, backend.input_size)
     log.info(f"Scoring {len(dataset):,} images at {imgsz} on {describe(backend.device, backend.dtype)}")
     started = time.perf_counter()
-    found = detect_split(loader, candidates, suppress)
+    found = detect_batches(loader, inference)
     milliseconds = (time.perf_counter() - started) * 1000 / len(dataset)
 
     detections = [found[index] for index in range(len(dataset))]
@@ -111,15 +105,6 @@ def _read_split(options: ValOptions, backend: DetectMultiBackend) -> Dataset:
     if not dataset.class_counts().any():
         raise InputError(f"{data}: the {split} split has no objects of the model's classes to score")
     return dataset
-
-
-def _image_size(options: ValOptions, backend: DetectMultiBackend) -> int:
-    if not backend.input_size:
-        return options.imgsz or backend.imgsz or DEFAULT_IMAGE_SIZE
-    if options.imgsz not in (None, max(backend.input_size)):
-        width, height = backend.input_size
-        raise InputError(f"{backend.path} takes only {width}x{height} input. Drop --imgsz, or export with --dynamic")
-    return max(backend.input_size)
 
 
 def coco_results(dataset: Dataset, detections: Sequence[np.ndarray]) -> list[dict[str, object]]:

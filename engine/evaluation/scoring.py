@@ -1,7 +1,7 @@
 """Running a detector over a split, and reporting how it did. val.py and training share this."""
 
 import json
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import islice
 from pathlib import Path
 
@@ -16,19 +16,36 @@ from ...utils.files import write_text
 from ...utils.metrics.coco_ap import Truth
 from ...utils.metrics.scores import DEFAULT_THRESHOLD, Metrics, confusion_matrix
 from ...utils.nms import Suppression
+from ..detection.inference import Inference
 
 VALIDATION = Suppression(conf=0.001, iou=0.6, labels="each", max_det=300)
+
+
+def detect_batches(
+    loader: Iterable[ScoringBatch], inference: Inference, after_batch: Callable[[ScoringBatch], None] | None = None
+) -> dict[int, np.ndarray]:
+    """Return each image's (n, 6) x1, y1, x2, y2, confidence, class rows in its own pixels, by image index.
+
+    `after_batch` is called once the network has run on a batch, as training does to measure the loss.
+    """
+    found = {}
+    for batch in progress(loader, desc="Validating"):
+        for index, detections in zip(batch.indices, inference(batch.images, batch.letterboxes), strict=True):
+            found[index] = detections.rows
+        if after_batch:
+            after_batch(batch)
+    return found
 
 
 def detect_split(
     loader: ScoringLoader, candidates: Callable[[ScoringBatch], tuple[Tensor, Tensor]], suppress: Suppression
 ) -> dict[int, np.ndarray]:
-    """Return each image's (n, 6) x1, y1, x2, y2, confidence, class rows in its own pixels, by image index."""
+    """As `detect_batches`, for a network that needs the whole batch."""
     found = {}
     for batch in progress(loader, desc="Validating"):
-        detections = suppress(*candidates(batch), len(batch.indices))
-        for index, letterbox, (rows, _) in zip(batch.indices, batch.letterboxes, detections, strict=True):
-            found[index] = letterbox.to_original(rows)
+        inference = Inference(lambda *_, batch=batch: candidates(batch), suppress)  # type: ignore[misc]
+        for index, detections in zip(batch.indices, inference(batch.images, batch.letterboxes), strict=True):
+            found[index] = detections.rows
     return found
 
 

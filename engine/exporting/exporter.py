@@ -12,11 +12,12 @@ import torch
 from torch import Tensor
 
 from ...data.images import read_image
-from ...data.letterbox import Letterbox, padded_size, scaled_size
+from ...data.letterbox import Letterbox, scaled_size
 from ...data.reading.read import describe_dataset, read_dataset
 from ...utils.console import log
 from ...utils.errors import InputError, NoLabelsError
 from ...utils.optional import require
+from ..backends.input_size import settle_input_size
 from ..backends.metadata import to_plain
 from ..backends.onnx_nms import append_nms
 from ..backends.openvino import write_openvino
@@ -24,7 +25,6 @@ from ..backends.pytorch import metadata_of
 from ..backends.runtimes import CPU, open_export
 from ..backends.tracing import trace_onnx, write_torchscript
 from ..devices import network_input, select_device
-from ..options.base import DEFAULT_IMAGE_SIZE
 from ..options.export import ExportOptions
 from ..weights.formats import ENDINGS
 from ..weights.locate import check_cfg_is_used, is_names_file, locate_weights, read_for_inference
@@ -66,7 +66,7 @@ class Exporter:
         if self.model.yaml["ch"] != 3:
             raise InputError(f"{self.source} takes {self.model.yaml['ch']} channels; only RGB networks are exported")
         self.metadata = metadata_of(weights)
-        self.size = self._input_size()
+        self.size = settle_input_size(options.imgsz, self.metadata, self.source)
         self.metadata.imgsz = max(self.size)
         self.image_paths = self._sample_paths()
 
@@ -97,14 +97,6 @@ class Exporter:
             f"Saved {destination}: {size / 1e6:.1f} MB, {precision}, {shape}; within {difference:.1g} of its source"
         )
         return destination
-
-    def _input_size(self) -> tuple[int, int]:
-        """Return (width, height) from --imgsz, which gives the height first."""
-        sides = self.options.imgsz or [self.metadata.imgsz or DEFAULT_IMAGE_SIZE]
-        width, height = padded_size((sides[-1], sides[0]), self.metadata.stride)
-        if (width, height) != (sides[-1], sides[0]):
-            log.warning(f"sides are multiples of the stride, {self.metadata.stride}; using --imgsz {height} {width}")
-        return width, height
 
     def _sample_paths(self) -> list[str]:
         """Choose images from all over --data's training split, so that calibration does not see what is scored."""

@@ -1,0 +1,65 @@
+"""The one inference path: the network, then suppression, then back to each image's own pixels.
+
+val.py, the validation between epochs, detect.py and `load` all run it.
+"""
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+import torch
+from torch import Tensor
+
+from ...data.letterbox import Letterbox
+from ...utils.columns import Decoded
+from ...utils.nms import Detections, Suppression
+
+# From (batch, height, width, 3) uint8 RGB canvases and an objectness threshold, to the boxes above it: their image
+# indices (n,) and `Decoded` rows (n, 5 + nc) in the canvas's pixels. `DetectMultiBackend.candidates` is one.
+FindCandidates = Callable[[Tensor, float], tuple[Tensor, Tensor]]
+
+
+@dataclass
+class Inference:
+    """Turns batches of letterboxed images into detections, and adds up the time that each part takes.
+
+    With `single_class`, every box is of class 0, with the confidence of its best class.
+    """
+
+    network: FindCandidates
+    suppression: Suppression
+    single_class: bool = False
+    network_seconds: float = field(default=0.0, init=False)
+    suppression_seconds: float = field(default=0.0, init=False)
+
+    @torch.no_grad()
+    def __call__(self, canvases: Tensor, letterboxes: Sequence[Letterbox]) -> list[Detections]:
+        """Return the detections in (batch, height, width, 3) uint8 RGB, in the pixels of the original images."""
+        start = time.perf_counter()
+        image_indices, decoded = self._candidates(canvases)
+        network_end = time.perf_counter()
+
+        on_canvases = self.suppression(image_indices, decoded, len(letterboxes))
+        found = []
+        for letterbox, detections in zip(letterboxes, on_canvases, strict=True):
+            found.append(detections._replace(rows=letterbox.to_original(detections.rows)))
+
+        self.network_seconds += network_end - start
+        self.suppression_seconds += time.perf_counter() - network_end
+        return found
+
+    def _candidates(self, canvases: Tensor) -> tuple[Tensor, Tensor]:
+        """All that comes before suppression. A new way to run the network, such as on tiles, is a step here."""
+        image_indices, decoded = self.network(canvases, self.suppression.min_conf)
+        if self.single_class:
+            decoded = merge_classes(decoded)
+        return image_indices, decoded
+
+
+def merge_classes(decoded: Tensor) -> Tensor:
+    """Turn `Decoded` rows (n, 5 + nc) into those of a one-class network, (n, 6), whose objectness is its confidence."""
+    boxes = decoded[:, Decoded.BOX]
+    objectness = decoded[:, Decoded.OBJECTNESS]
+    class_scores = decoded[:, Decoded.CLASSES]
+    confidence = objectness * class_scores.amax(1)
+    return torch.column_stack([boxes, confidence, torch.ones_like(confidence)])
