@@ -1,35 +1,33 @@
 """Download a file over HTTP(S), resuming after interruptions."""
 
+import hashlib
 import json
 import os
 import re
 import shutil
 import time
 from contextlib import suppress
-from http.client import HTTPException, HTTPResponse
+from http import HTTPStatus
 from pathlib import Path
-from urllib.error import HTTPError
-from urllib.request import Request, urlopen
 
 from filelock import FileLock
 from tqdm import tqdm
 
 from ...utils.console import log, progress
 from ...utils.errors import InputError
+from .http_client import RequestFailed, Response, open_url, public_address
 
-TIMEOUT_SECONDS = 30
 RETRY_SECONDS = (0.5, 2, 5)  # the pauses after failures that brought no new bytes
-_BLOCK = 2**18
-_BUSY = (408, 429, 500, 502, 503, 504)
+_BUSY_STATUSES = (408, 429, 500, 502, 503, 504)
 
 
 class Unreachable(InputError):
-    """The file could not be fetched; the user can still put it in place by hand."""
+    """The file could not be fetched. The user can still put it in place by hand."""
 
-    def __init__(self, url: str, destination: Path, cause: object) -> None:
-        self.cause = str(cause if isinstance(cause, HTTPError) else getattr(cause, "reason", cause))
+    def __init__(self, url: str, destination: Path, cause: str) -> None:
+        self.cause = cause
         super().__init__(
-            f"cannot download {url} ({self.cause}). Run again to resume, or fetch it elsewhere and save it as "
+            f"cannot download {shown_url(url)} ({cause}). Run again to resume, or fetch it elsewhere and save it as "
             f"{destination}"
         )
 
@@ -37,7 +35,7 @@ class Unreachable(InputError):
 def download(url: str, destination: Path) -> Path:
     """Fetch `url` unless `destination` exists, and return `destination`, which is never a partial file.
 
-    Of several processes that ask at once, one downloads and the others wait for it.
+    If several processes ask at once, one downloads and the others wait for it.
     """
     if destination.exists():
         return destination
@@ -48,21 +46,26 @@ def download(url: str, destination: Path) -> Path:
             if not destination.exists():
                 _Transfer(url, destination).run()
     except OSError as error:
-        raise InputError(f"cannot save {url} as {destination}: {error.strerror or error}") from error
+        raise InputError(f"cannot save {shown_url(url)} as {destination}: {error.strerror or error}") from error
     with suppress(OSError):  # whoever still waits on it finds the finished file
         lock.unlink()
     return destination
 
 
+def shown_url(url: str) -> str:
+    """Return a download's address without its password or its query, which often holds a key."""
+    return public_address(url, with_path=True)
+
+
 def remote_size(url: str, destination: Path) -> int | None:
     """Return the size that the server states, if it does. Raise Unreachable if there is no server."""
     try:
-        with _request(url, "HEAD", {}) as response:
-            return _stated_length(response)
-    except HTTPError:  # some servers refuse HEAD alone
-        return None
-    except (OSError, HTTPException) as error:
-        raise Unreachable(url, destination, error) from error
+        with open_url(url, shown_url(url), method="HEAD") as response:
+            return response.length
+    except RequestFailed as error:
+        if error.status is None:
+            raise Unreachable(url, destination, error.cause) from error
+        return None  # some servers refuse HEAD alone
 
 
 def partial_size(destination: Path) -> int:
@@ -73,12 +76,14 @@ def partial_size(destination: Path) -> int:
 
 def require_space(folder: Path, size: int, purpose: str) -> None:
     """Refuse early if `folder`, which may not exist yet, lacks room for `size` bytes."""
-    free = shutil.disk_usage(next(path for path in (folder, *folder.absolute().parents) if path.exists())).free
+    existing = next(path for path in (folder, *folder.absolute().parents) if path.exists())
+    free = shutil.disk_usage(existing).free
     if size > free:
         raise InputError(f"{purpose} needs {readable_size(size)} in {folder}, where {readable_size(free)} is free")
 
 
 def readable_size(size: int) -> str:
+    """Return a number of bytes as text such as "1.50GB"."""
     return tqdm.format_sizeof(size, "B")
 
 
@@ -86,91 +91,88 @@ def _partial(destination: Path) -> Path:
     return destination.with_name(f".{destination.name}.part")
 
 
-def _request(url: str, method: str, headers: dict[str, str]) -> HTTPResponse:
-    if not url.lower().startswith(("http://", "https://")):
-        raise InputError(f"{url}: only http and https addresses are downloaded")
-    try:
-        return urlopen(
-            Request(url, headers={"User-Agent": "yolov3", **headers}, method=method), timeout=TIMEOUT_SECONDS
-        )
-    except ValueError as error:
-        raise InputError(f"{url}: is not a valid address: {error}") from error
-
-
-def _stated_length(response: HTTPResponse) -> int | None:
-    length = response.headers.get("Content-Length", "")
-    return int(length) if length.isdecimal() else None
-
-
 class _Transfer:
     """Fills a hidden partial file. A record beside it says which version of which URL those bytes are from."""
 
     def __init__(self, url: str, destination: Path) -> None:
-        self.url, self.destination = url, destination
+        self.url = url
+        self.shown = shown_url(url)
+        self.destination = destination
         self.partial = _partial(destination)
         self.record = self.partial.with_suffix(".version")
 
     def run(self) -> None:
-        log.info(f"Downloading {self.url} to {self.destination}")
-        most, failures, answered = partial_size(self.destination), 0, False
-        while cause := self.attempt():
+        log.info(f"Downloading {self.shown} to {self.destination}")
+        largest_size = partial_size(self.destination)
+        failures = 0
+        has_answered = False
+        while error := self._attempt():
             size = partial_size(self.destination)
-            answered = answered or size > most or isinstance(cause, HTTPError)
-            failures, most = (0, size) if size > most else (failures, most)
-            if not answered or failures == len(RETRY_SECONDS):  # being offline needs no second try
-                raise Unreachable(self.url, self.destination, cause) from cause
+            if size > largest_size:
+                largest_size = size
+                failures = 0
+                has_answered = True
+            if error.status is not None:
+                has_answered = True
+            if not has_answered or failures == len(RETRY_SECONDS):  # being offline needs no second try
+                raise Unreachable(self.url, self.destination, error.cause) from error
             time.sleep(RETRY_SECONDS[failures])
             failures += 1
         self.partial.replace(self.destination)
         self.record.unlink()
 
-    def attempt(self) -> Exception | None:
+    def _attempt(self) -> RequestFailed | None:
         """Fetch the rest of the file. Return the network's error if another try might do better."""
         try:
-            response, start, total = self.connect()
-        except (OSError, HTTPException) as error:
-            if isinstance(error, HTTPError) and error.code not in _BUSY:
-                raise Unreachable(self.url, self.destination, error) from error
-            return error
-        bar = progress(total=total, initial=start, desc=self.destination.name, unit="B", unit_scale=True)
-        with response, bar:
-            if response.headers.get_content_type() == "text/html":
-                raise Unreachable(self.url, self.destination, "the server sent a web page, perhaps to sign in")
-            require_space(self.destination.parent, (total or start) - start, f"Downloading {self.url}")
-            with self.partial.open("ab" if start else "wb") as file:
-                self.record.write_text(self.version(response, total))
-                while True:
-                    try:
-                        block = response.read1(_BLOCK)
-                    except (OSError, HTTPException) as error:
-                        return error
-                    if not block:
-                        break
-                    bar.update(file.write(block))
-                file.flush()
-                os.fsync(file.fileno())
-                if total not in (None, file.tell()):
-                    return ConnectionError(f"the connection closed after {file.tell():,} of {total:,} bytes")
+            if not self._resume():
+                with open_url(self.url, self.shown) as response:
+                    self._save(response, 0, response.length)
+        except RequestFailed as error:
+            if error.status is None or error.status in _BUSY_STATUSES:
+                return error
+            raise Unreachable(self.url, self.destination, error.cause) from error
         return None
 
-    def connect(self) -> tuple[HTTPResponse, int, int | None]:
-        """Return a response, the offset of its first byte, and the whole file's size if the server states it."""
+    def _resume(self) -> bool:
+        """Complete the partial file. Return False if there is none, or if the server's file has changed since."""
         start = partial_size(self.destination)
-        if start and self.record.exists():
-            try:
-                response = _request(self.url, "GET", {"Range": f"bytes={start}-"})
-            except HTTPError as error:
-                if error.code != 416:  # the file is now shorter than what we hold
-                    raise
-            else:
-                if response.status == 200:
-                    return response, 0, _stated_length(response)
-                span = re.fullmatch(rf"bytes {start}-\d+/(\d+)", response.headers.get("Content-Range", ""))
-                if span and self.record.read_text() == self.version(response, int(span[1])):
-                    return response, start, int(span[1])
-                response.close()
-        response = _request(self.url, "GET", {})
-        return response, 0, _stated_length(response)
+        if not start or not self.record.exists():
+            return False
+        try:
+            with open_url(self.url, self.shown, headers={"Range": f"bytes={start}-"}) as response:
+                if response.status == HTTPStatus.OK:  # this server sends only whole files
+                    self._save(response, 0, response.length)
+                    return True
+                span = re.fullmatch(rf"bytes {start}-\d+/(?P<total>\d+)", response.headers.get("Content-Range", ""))
+                if not span:
+                    return False
+                total = int(span["total"])
+                if self.record.read_text() != self._version(response, total):
+                    return False
+                self._save(response, start, total)
+                return True
+        except RequestFailed as error:
+            if error.status == HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE:  # the file is now shorter than our part
+                return False
+            raise
 
-    def version(self, response: HTTPResponse, total: int | None) -> str:
-        return json.dumps([self.url, total, response.headers.get("ETag") or response.headers.get("Last-Modified")])
+    def _save(self, response: Response, start: int, total: int | None) -> None:
+        """Write a body that begins at byte `start` of a file of `total` bytes."""
+        if response.content_type == "text/html":
+            raise Unreachable(self.url, self.destination, "the server sent a web page, perhaps to sign in")
+        if total:
+            require_space(self.destination.parent, total - start, f"Downloading {self.shown}")
+        bar = progress(total=total, initial=start, desc=self.destination.name, unit="B", unit_scale=True)
+        with bar, self.partial.open("ab" if start else "wb") as file:
+            self.record.write_text(self._version(response, total))
+            for block in response.blocks():
+                bar.update(file.write(block))
+            file.flush()
+            os.fsync(file.fileno())
+            if total is not None and file.tell() != total:
+                raise RequestFailed(self.shown, f"the connection closed after {file.tell():,} of {total:,} bytes")
+
+    def _version(self, response: Response, total: int | None) -> str:
+        """Return a digest, since the URL may hold a password."""
+        revision = response.headers.get("ETag") or response.headers.get("Last-Modified")
+        return hashlib.sha256(json.dumps([self.url, total, revision]).encode()).hexdigest()

@@ -4,6 +4,8 @@ import math
 import re
 from collections.abc import Sequence
 
+import numpy as np
+
 from ...utils.errors import InputError
 from ..files.bulk import map_files, or_error
 from ..files.text import read_text
@@ -13,6 +15,27 @@ from .poses import PoseTally
 
 _MAX_WORDS_IN_A_NAME = 12
 _POSE_ADVICE = "Give the dataset YAML a `kpt_shape` such as [17, 3], or `kpt_shape: []` if they are polygons"
+
+
+def format_rows(
+    classes: Sequence[int] | np.ndarray,
+    boxes: np.ndarray,
+    confidences: np.ndarray | None = None,
+    track_ids: np.ndarray | None = None,
+) -> str:
+    """Return the text of one image's label file: `class cx cy w h [confidence] [track id]` per row.
+
+    `boxes` is (n, 4): cx, cy, w, h, from 0 to 1. The other arguments are (n,).
+    """
+    template = "%d %.6f %.6f %.6f %.6f"
+    columns = [np.asarray(classes), np.reshape(boxes, (-1, 4))]
+    if confidences is not None:
+        template += " %.6f"
+        columns.append(confidences)
+    if track_ids is not None:
+        template += " %d"
+        columns.append(track_ids)
+    return "".join(template % tuple(row) + "\n" for row in np.column_stack(columns).tolist())
 
 
 def read_yolo(files: Sequence[str], names: Sequence[str], keypoints: bool | None) -> Annotations:

@@ -47,8 +47,12 @@ class Description:
             raise InputError(f"{self.source}: {typed!r} could mean {literal} or {inner}; write the full path")
         return found[0] if found else None
 
+    def entries(self) -> list[str]:
+        """Return the folders and files of all splits, as typed."""
+        return [entry for entries in self.splits.values() for entry in entries]
+
     def has_any_split(self) -> bool:
-        return any(self.locate(entry) for entries in self.splits.values() for entry in entries)
+        return any(map(self.locate, self.entries()))
 
 
 def describe_file(source: Path) -> Description:

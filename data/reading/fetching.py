@@ -7,7 +7,7 @@ opened and removed last, so while one exists the dataset is unfinished.
 import hashlib
 import os
 import shutil
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,22 +18,28 @@ from filelock import FileLock
 from ...utils.console import log
 from ...utils.errors import InputError
 from ..files.archives import DamagedArchive, unpack
-from ..files.download import Unreachable, download, partial_size, readable_size, remote_size, require_space
+from ..files.download import Unreachable, download, partial_size, readable_size, remote_size, require_space, shown_url
 from ..files.paths import Finder, split_named, tidy
 from ..layout.description import Description
 from ..layout.pairing import IMAGE_FOLDERS, LABEL_FOLDERS
 
 _WORK_FOLDER = ".download"
+_MAX_NAME_LENGTH = 100
+_DIGEST_LENGTH = 8
 
 
 @dataclass(frozen=True)
 class Archive:
+    """One of a dataset's downloads, and the places that it passes through."""
+
     url: str
     root: Path  # the dataset's folder
 
     @property
     def name(self) -> str:
-        return tidy(unquote(self.url.partition("?")[0])).rstrip("/").rpartition("/")[2].lstrip(".")[:100] or "archive"
+        path = tidy(unquote(shown_url(self.url))).rstrip("/")
+        name = path.rpartition("/")[2].lstrip(".")
+        return name[:_MAX_NAME_LENGTH] or "archive"
 
     @property
     def by_hand(self) -> Path:
@@ -42,7 +48,8 @@ class Archive:
 
     @property
     def downloaded(self) -> Path:
-        return self.root / _WORK_FOLDER / hashlib.sha256(self.url.encode()).hexdigest()[:8] / self.name
+        digest = hashlib.sha256(self.url.encode()).hexdigest()
+        return self.root / _WORK_FOLDER / digest[:_DIGEST_LENGTH] / self.name
 
     @property
     def staging(self) -> Path:
@@ -54,32 +61,29 @@ class Archive:
 
 
 def is_unfinished(root: str | Path) -> bool:
+    """Say whether unpacking into this folder was interrupted."""
     return any(Path(root, _WORK_FOLDER).glob("*.unpacking"))
 
 
 def fetch_if_absent(description: Description) -> None:
     """Fetch a YAML's `download` addresses if none of its splits exists."""
-    if description.urls and (is_unfinished(description.root) or not description.has_any_split()):
+    if not description.urls:
+        return
+    if is_unfinished(description.root) or not description.has_any_split():
         fetch(description, dict.fromkeys(description.urls))
 
 
-def fetch(description: Description, wanted: dict[str, str | None]) -> None:
-    """Fetch these URLs into the description's root. Each maps to a path that shows it is there already, if known."""
+def fetch(description: Description, wanted: Mapping[str, str | None]) -> None:
+    """Fetch these URLs into the description's root. Each maps to a path that it unpacks to, if one is known."""
     root = Path(description.root)
-
-    def still_needed() -> list[Archive]:
-        archives = [Archive(url, root) for url in description.urls]
-        return [a for a in archives if a.staging.exists() or (a.url in wanted and not is_there(wanted[a.url]))]
-
-    def is_there(sign: str | None) -> bool:
-        return (root / sign).exists() if sign else description.has_any_split()
-
-    if not (needed := still_needed()):
+    needed = _still_needed(description, wanted)
+    if not needed:
         return
     try:
         (root / _WORK_FOLDER).mkdir(parents=True, exist_ok=True)
         with FileLock(root / _WORK_FOLDER / "lock"):
-            if not (needed := still_needed()):  # another process did it while we waited
+            needed = _still_needed(description, wanted)
+            if not needed:  # another process did it while we waited
                 return
             _announce(description, needed)
             for archive in needed:
@@ -89,7 +93,7 @@ def fetch(description: Description, wanted: dict[str, str | None]) -> None:
             for archive in needed:
                 _install(archive, description)
     except Unreachable as error:
-        urls = "".join(f"\n  {archive.url}" for archive in needed if not archive.file.exists())
+        urls = "".join(f"\n  {shown_url(archive.url)}" for archive in needed if not archive.file.exists())
         raise InputError(
             f"{description.source}: the dataset is not in {root}, and cannot be downloaded ({error.cause}). Run again "
             f"to resume, or fetch these elsewhere and put them in that folder, still packed:{urls}"
@@ -98,18 +102,40 @@ def fetch(description: Description, wanted: dict[str, str | None]) -> None:
         raise InputError(f"{description.source}: cannot write the dataset to {root}: {error}") from error
 
 
+def _still_needed(description: Description, wanted: Mapping[str, str | None]) -> list[Archive]:
+    """Return the wanted archives whose contents are absent, and any that is half unpacked."""
+    root = Path(description.root)
+
+    def is_unpacked(url: str) -> bool:
+        if path := wanted[url]:
+            return (root / path).exists()
+        return description.has_any_split()
+
+    needed = []
+    for url in description.urls:
+        archive = Archive(url, root)
+        if archive.staging.exists() or (url in wanted and not is_unpacked(url)):
+            needed.append(archive)
+    return needed
+
+
 def _announce(description: Description, archives: Sequence[Archive]) -> None:
-    lines, to_download, to_unpack = [f"{description.source.name} is not yet in {description.root}. It takes:"], 0, 0
+    """List the archives with their sizes, and refuse if the disk lacks room for them."""
+    lines = [f"{description.source.name} is not yet in {description.root}. It takes:"]
+    needed_bytes = 0
     for archive in archives:
-        is_here = archive.file.exists()
-        size = archive.file.stat().st_size if is_here else remote_size(archive.url, archive.by_hand)
-        lines.append(
-            f"  {archive.file if is_here else archive.url} ({readable_size(size) if size else 'size unknown'})"
-        )
-        to_download += 0 if is_here else max((size or 0) - partial_size(archive.downloaded), 0)
-        to_unpack += size or 0  # images hardly compress; the exact size is checked before unpacking
+        if archive.file.exists():
+            origin = str(archive.file)
+            size = archive.file.stat().st_size
+        else:
+            origin = shown_url(archive.url)
+            size = remote_size(archive.url, archive.by_hand) or 0
+            needed_bytes += max(size - partial_size(archive.downloaded), 0)
+        needed_bytes += size  # images hardly compress; the exact size is checked before unpacking
+        shown_size = readable_size(size) if size else "size unknown"
+        lines.append(f"  {origin} ({shown_size})")
     log.info("\n".join(lines))
-    require_space(Path(description.root), to_download + to_unpack, "Downloading and unpacking it")
+    require_space(Path(description.root), needed_bytes, "Downloading and unpacking it")
 
 
 def _install(archive: Archive, description: Description) -> None:
@@ -125,28 +151,33 @@ def _install(archive: Archive, description: Description) -> None:
         if not description.has_any_split():  # nothing could pass for the whole, so data put there by hand may be used
             archive.staging.rmdir()
         raise
-    _move_into(_without_wrapper(files, description), archive.root)
+    if files.exists():  # an empty archive makes no folder
+        _move_into(_without_wrapper(files, description), archive.root)
     shutil.rmtree(archive.staging)
     with suppress(FileNotFoundError):
         shutil.rmtree(archive.downloaded.parent)
 
 
 def _without_wrapper(files: Path, description: Description) -> Path:
-    """Step into an archive's lone top folder, unless the dataset's paths go through it."""
+    """Step into an archive's only top folder, unless the dataset's paths go through it."""
     listing = Finder().listing(str(files))
     if listing.files or len(listing.folders) != 1:
         return files
-    top = listing.folders[0]
-    if top in {tidy(entry).lstrip("./").split("/")[0] for entries in description.splits.values() for entry in entries}:
-        return files
+    (top,) = listing.folders
+    for entry in description.entries():
+        if tidy(entry).lstrip("./").partition("/")[0] == top:
+            return files
     is_content = top.lower() in IMAGE_FOLDERS + LABEL_FOLDERS or split_named(top)
-    return files if is_content and top != os.path.basename(description.root) else files / top
+    if is_content and top != os.path.basename(description.root):
+        return files
+    return files / top
 
 
 def _move_into(source: Path, target: Path) -> None:
     """Merge one folder into another. A file that is already there stays as it is."""
-    for path in list(source.iterdir()) if source.exists() else ():
-        if path.is_dir() and (target / path.name).is_dir():
-            _move_into(path, target / path.name)
-        elif not os.path.lexists(target / path.name) and path.name != "__MACOSX":
-            path.rename(target / path.name)
+    for path in list(source.iterdir()):
+        destination = target / path.name
+        if path.is_dir() and destination.is_dir():
+            _move_into(path, destination)
+        elif not os.path.lexists(destination) and path.name != "__MACOSX":
+            path.rename(destination)

@@ -3,10 +3,12 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 from dataset_builders import OBJECTS, ROWS, YAML, contents, labelled, picture, refusal, write, yolo_dataset
 
 from yolov3 import InputError, read_dataset
+from yolov3.data.formats.yolo import format_rows
 from yolov3.data.reading.read import read_training_splits
 
 BOX = "0.25 0.5 0.25 0.5"
@@ -144,3 +146,11 @@ def test_reading_does_not_import_torch(tmp_path):
     command = [sys.executable, "-c", code, yolo_dataset(tmp_path)]
     output = subprocess.run(command, cwd=Path(__file__).parents[3], capture_output=True, text=True, check=True).stdout
     assert output.split()[-2:] == ["1", "False"]
+
+
+def test_written_rows():
+    boxes = np.array([box for box, _ in OBJECTS], np.float32)
+    assert format_rows([0], boxes[:1]) == "0 0.250000 0.500000 0.250000 0.500000\n"
+    text = format_rows(np.array([0.0, 1.0]), boxes, np.array([0.9, 0.5]), np.array([7, -1]))
+    assert text.splitlines()[1] == "1 0.750000 0.250000 0.125000 0.250000 0.500000 -1"
+    assert format_rows([], boxes[:0], np.zeros(0)) == ""
