@@ -1,4 +1,9 @@
-"""Box geometry. `xywh` is centre x, centre y, width, height; `xyxy` is left, top, right, bottom."""
+"""Box geometry. The layouts of a box's four numbers are:
+
+- `xywh`: centre x, centre y, width, height;
+- `xyxy`: left, top, right, bottom;
+- `ltwh`: left, top, width, height, as in COCO and OpenCV.
+"""
 
 from typing import TYPE_CHECKING, TypeVar
 
@@ -10,40 +15,64 @@ if TYPE_CHECKING:
 Boxes = TypeVar("Boxes", np.ndarray, "Tensor")
 EPSILON = 1e-7
 
+LEFT, TOP, RIGHT, BOTTOM = range(4)
+TOP_LEFT = CENTRE = slice(0, 2)
+BOTTOM_RIGHT = SIZE = slice(2, 4)
 
-def _copy(boxes: Boxes) -> Boxes:
+
+def _float_copy(boxes: Boxes) -> Boxes:
+    """Copy a tensor or an array alike. Integers become floats, and floats keep their precision."""
     return boxes * 1.0
 
 
 def xywh_to_xyxy(boxes: Boxes) -> Boxes:
     """Convert the first four columns of (..., 4 or more), a tensor or an array, into a copy."""
-    result = _copy(boxes)
-    result[..., :2] = boxes[..., :2] - boxes[..., 2:4] / 2
-    result[..., 2:4] = boxes[..., :2] + boxes[..., 2:4] / 2
+    half_size = boxes[..., SIZE] / 2
+    result = _float_copy(boxes)
+    result[..., TOP_LEFT] = boxes[..., CENTRE] - half_size
+    result[..., BOTTOM_RIGHT] = boxes[..., CENTRE] + half_size
     return result
 
 
 def xyxy_to_xywh(boxes: Boxes) -> Boxes:
     """Convert the first four columns of (..., 4 or more), a tensor or an array, into a copy."""
-    result = _copy(boxes)
-    result[..., :2] = (boxes[..., :2] + boxes[..., 2:4]) / 2
-    result[..., 2:4] = boxes[..., 2:4] - boxes[..., :2]
+    result = xyxy_to_ltwh(boxes)
+    result[..., CENTRE] = (boxes[..., TOP_LEFT] + boxes[..., BOTTOM_RIGHT]) / 2
     return result
+
+
+def xyxy_to_ltwh(boxes: Boxes) -> Boxes:
+    """Convert the first four columns of (..., 4 or more), a tensor or an array, into a copy."""
+    result = _float_copy(boxes)
+    result[..., SIZE] = box_sizes(boxes)
+    return result
+
+
+def box_sizes(boxes: Boxes) -> Boxes:
+    """Return the widths and heights (..., 2) of (..., 4 or more) xyxy boxes."""
+    return boxes[..., BOTTOM_RIGHT] - boxes[..., TOP_LEFT]
 
 
 def box_areas(boxes: np.ndarray) -> np.ndarray:
     """Return the areas (n,) of (n, 4) xyxy boxes."""
-    return (boxes[:, 2] - boxes[:, 0]) * (boxes[:, 3] - boxes[:, 1])
+    widths = boxes[:, RIGHT] - boxes[:, LEFT]
+    heights = boxes[:, BOTTOM] - boxes[:, TOP]
+    return widths * heights
 
 
 def box_intersections(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """Return the areas (n, m) that (n, 4) and (m, 4) xyxy boxes share."""
-    width = np.minimum(first[:, None, 2], second[:, 2]) - np.maximum(first[:, None, 0], second[:, 0])
-    height = np.minimum(first[:, None, 3], second[:, 3]) - np.maximum(first[:, None, 1], second[:, 1])
-    return np.maximum(width, 0) * np.maximum(height, 0)
+
+    def shared_length(start: int, end: int) -> np.ndarray:
+        length = np.minimum(first[:, None, end], second[:, end])
+        length -= np.maximum(first[:, None, start], second[:, start])
+        return np.maximum(length, 0)
+
+    return shared_length(LEFT, RIGHT) * shared_length(TOP, BOTTOM)
 
 
 def box_iou(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """Return the IoU (n, m) of (n, 4) and (m, 4) xyxy boxes."""
-    shared = box_intersections(first, second)
-    return shared / np.maximum(box_areas(first)[:, None] + box_areas(second) - shared, EPSILON)
+    intersections = box_intersections(first, second)
+    unions = box_areas(first)[:, None] + box_areas(second) - intersections
+    return intersections / np.maximum(unions, EPSILON)

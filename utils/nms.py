@@ -1,17 +1,26 @@
-"""From decoded boxes to detections: confidence thresholds and non-maximum suppression. Limits are counts, not time."""
+"""From decoded boxes to detections: confidence thresholds and non-maximum suppression.
 
-from collections.abc import Collection, Sequence, Set
+The only limit is `max_det`, and a result that it cuts says so. There is no limit on candidates or on time.
+"""
+
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import cv2
 import numpy as np
 import torch
 from torch import Tensor
 
-from .boxes import box_iou, xywh_to_xyxy
+from .boxes import box_iou, box_sizes, xywh_to_xyxy, xyxy_to_ltwh
+from .columns import Decoded
 
-MAX_CANDIDATES = 30_000  # an image; the most confident are kept
+LabelMode = Literal["best", "each", "together"]
+Classes = int | str | Iterable[int | str] | np.ndarray | Tensor  # by index or name; one or several
+
+# Suppression starts with this many candidates per wanted detection, and takes more while too few survive.
+FIRST_CANDIDATES_PER_DETECTION = 2
+CANDIDATE_GROWTH = 3
 
 
 class Detections(NamedTuple):
@@ -19,22 +28,32 @@ class Detections(NamedTuple):
 
     rows: np.ndarray  # (n, 6) float32: x1, y1, x2, y2, confidence, class
     scores: np.ndarray  # (n, classes) float32: every class's confidence for the row's box
+    truncated: bool = False  # whether `max_det` left out detections
+
+
+class _Survivors(NamedTuple):
+    box_indices: np.ndarray  # (n,)
+    classes: np.ndarray  # (n,)
+    truncated: bool
 
 
 @dataclass(frozen=True)
 class Suppression:
     """How boxes become detections.
 
-    `labels` is "best" for each box's best class; "each" for every class over its threshold, each suppressed on its
-    own, as validation does; or "together" for multi-label objects: boxes that overlap and share a label are
-    suppressed first, and each survivor then gives one adjacent row a label. There `max_det` counts boxes.
+    `labels` says which classes of a box are reported:
+
+    - "best": only its best class.
+    - "each": every class above its threshold, each suppressed on its own, as validation does.
+    - "together": for multi-label objects. Boxes that overlap and share a label are suppressed first. Each survivor
+      then gives one row per label, and `max_det` counts boxes and not rows.
     """
 
-    conf: float | Sequence[float] = 0.25  # one threshold, or one a class
+    conf: float | Sequence[float] = 0.25  # one threshold, or one per class
     iou: float = 0.45
     classes: Sequence[int] | None = None
     agnostic: bool = False
-    labels: Literal["best", "each", "together"] = "best"
+    labels: LabelMode = "best"
     max_det: int = 300
 
     @property
@@ -42,121 +61,197 @@ class Suppression:
         """No box at or below this objectness can be detected."""
         return float(np.min(self.conf))
 
-    def __call__(self, images: Tensor, decoded: Tensor, batch_size: int) -> list[Detections]:
-        """Reduce a batch's candidates: image indices (n,) and rows (n, 5 + nc) of cx, cy, w, h, objectness, classes."""
+    def __call__(self, image_indices: Tensor, decoded: Tensor, batch_size: int) -> list[Detections]:
+        """Return each image's detections, given a batch's candidates: image indices (n,) and `Decoded` rows."""
         decoded = decoded.detach().float()
-        scores = decoded[:, 4:5] * decoded[:, 5:] if decoded.shape[1] > 6 else decoded[:, 4:5]
-        kept = ((scores.amax(1) > self.min_conf) & decoded[:, :4].isfinite().all(1)).nonzero()[:, 0]
-        kept = kept[images[kept].argsort(stable=True)]
-        starts = np.searchsorted(images[kept].cpu().numpy(), np.arange(1, batch_size))
-        boxes, confidences = (np.split(values.cpu().numpy(), starts) for values in (decoded[kept, :4], scores[kept]))
-        return [self._one_image(xywh_to_xyxy(b), s) for b, s in zip(boxes, confidences, strict=True)]
+        boxes = decoded[:, Decoded.BOX]
+        scores = _confidences(decoded)
+
+        is_candidate = (scores.amax(1) > self.min_conf) & boxes.isfinite().all(1)
+        candidates = is_candidate.nonzero().flatten()
+        candidates = candidates[image_indices[candidates].argsort(stable=True)]
+
+        image_starts = np.searchsorted(image_indices[candidates].cpu().numpy(), np.arange(1, batch_size))
+        boxes_per_image = np.split(xywh_to_xyxy(boxes[candidates].cpu().numpy()), image_starts)
+        scores_per_image = np.split(scores[candidates].cpu().numpy(), image_starts)
+        return list(map(self._one_image, boxes_per_image, scores_per_image))
 
     def _one_image(self, boxes: np.ndarray, scores: np.ndarray) -> Detections:
-        wanted = scores > np.asarray(self.conf, np.float32)
+        """Reduce xyxy boxes (n, 4) with their confidences (n, classes)."""
+        all_classes = np.arange(scores.shape[1])
+        has_label = scores > np.asarray(self.conf, np.float32)
         if self.labels == "best":
-            wanted &= np.arange(scores.shape[1]) == (scores * wanted).argmax(1)[:, None]
+            best_class = np.where(has_label, scores, 0).argmax(1, keepdims=True)
+            has_label &= all_classes == best_class
+        reported = has_label
+        if self.classes is not None:
+            reported = has_label & np.isin(all_classes, self.classes)
+
         if self.labels == "together":
-            box, label = self._whole_objects(boxes, scores, wanted)
+            kept = self._suppress_objects(boxes, scores, has_label, reported)
         else:
-            box, label = self._single_labels(boxes, scores, wanted & self._asked_for(scores.shape[1]))
-        rows = np.column_stack([boxes[box], scores[box, label], label]).astype(np.float32)
-        return Detections(rows, scores[box])
+            kept = self._suppress_labels(boxes, scores, reported)
+        confidences = scores[kept.box_indices, kept.classes]
+        rows = np.column_stack([boxes[kept.box_indices], confidences, kept.classes])
+        return Detections(rows.astype(np.float32), scores[kept.box_indices], kept.truncated)
 
-    def _asked_for(self, class_count: int) -> np.ndarray:
-        return np.isin(np.arange(class_count), range(class_count) if self.classes is None else self.classes)
-
-    def _single_labels(self, boxes: np.ndarray, scores: np.ndarray, wanted: np.ndarray) -> tuple[np.ndarray, ...]:
-        candidates = np.flatnonzero(wanted)
-        confidences = scores.ravel()[candidates]
+    def _suppress_labels(self, boxes: np.ndarray, scores: np.ndarray, reported: np.ndarray) -> _Survivors:
+        """Treat each pair of a box and a class that `reported` (n, classes) marks as a detection of its own."""
+        pairs = np.flatnonzero(reported)
+        confidences = scores.ravel()[pairs]
         # Greedy suppression of the best few is the start of that of them all, so look no further than needed.
-        count = 2 * self.max_det
+        count = FIRST_CANDIDATES_PER_DETECTION * (self.max_det + 1)
         while True:
-            box, label = np.divmod(candidates[_highest(confidences, min(count, MAX_CANDIDATES))], scores.shape[1])
-            kept = _greedy(boxes[box], label * (not self.agnostic), self.iou)[: self.max_det]
-            if len(kept) == self.max_det or count >= min(len(candidates), MAX_CANDIDATES):
-                return box[kept], label[kept]
-            count *= 3
+            best_pairs = pairs[_highest(confidences, count)]
+            box_indices, classes = np.divmod(best_pairs, scores.shape[1])
+            groups = np.zeros_like(classes) if self.agnostic else classes
+            kept = _greedy_nms(boxes[box_indices], groups, self.iou)
+            truncated = len(kept) > self.max_det
+            if truncated or count >= len(pairs):
+                kept = kept[: self.max_det]
+                return _Survivors(box_indices[kept], classes[kept], truncated)
+            count *= CANDIDATE_GROWTH
 
-    def _whole_objects(self, boxes: np.ndarray, scores: np.ndarray, wanted: np.ndarray) -> tuple[np.ndarray, ...]:
-        shown = wanted & self._asked_for(scores.shape[1])
-        pending = np.flatnonzero(shown.any(1))
-        pending = pending[_highest((scores * wanted)[pending].max(1), MAX_CANDIDATES)]
+    def _suppress_objects(
+        self, boxes: np.ndarray, scores: np.ndarray, has_label: np.ndarray, reported: np.ndarray
+    ) -> _Survivors:
+        """Suppress whole boxes by all their labels, then give each survivor's `reported` labels, best first."""
+        pending = np.flatnonzero(reported.any(1))
+        best_scores = np.where(has_label[pending], scores[pending], 0).max(1)
+        pending = pending[np.argsort(-best_scores, kind="stable")]
         kept: list[int] = []
         while len(pending) and len(kept) < self.max_det:
             best, pending = pending[0], pending[1:]
             kept.append(best)
-            rivals = np.flatnonzero(box_iou(boxes[[best]], boxes[pending])[0] > self.iou)
+            (overlaps,) = box_iou(boxes[[best]], boxes[pending])
+            rivals = np.flatnonzero(overlaps > self.iou)
             if not self.agnostic:
-                rivals = rivals[(wanted[pending[rivals]] & wanted[best]).any(1)]
+                shares_a_label = (has_label[pending[rivals]] & has_label[best]).any(1)
+                rivals = rivals[shares_a_label]
             pending = np.delete(pending, rivals)
-        rank, label = shown[kept].nonzero()
-        box = np.array(kept, int)[rank]
-        order = np.lexsort([-scores[box, label], rank])
-        return box[order], label[order]
+
+        ranks, classes = reported[kept].nonzero()
+        box_indices = np.array(kept, int)[ranks]
+        order = np.lexsort([-scores[box_indices, classes], ranks])
+        return _Survivors(box_indices[order], classes[order], truncated=len(pending) > 0)
+
+
+def _confidences(decoded: Tensor) -> Tensor:
+    """Return (n, classes) for `Decoded` rows. A one-class network never trains its class score, so it is left out."""
+    objectness = decoded[:, Decoded.OBJECTNESS, None]
+    class_scores = decoded[:, Decoded.CLASSES]
+    if class_scores.shape[1] == 1:
+        return objectness
+    return objectness * class_scores
 
 
 def _highest(values: np.ndarray, count: int) -> np.ndarray:
-    """Return the indices of the `count` highest values, highest first; ties go to the earlier."""
+    """Return the indices of the `count` highest values, highest first. Of equal values, the earlier comes first."""
     if count >= len(values):
         return np.argsort(-values, kind="stable")
-    above = np.flatnonzero(values >= np.partition(values, -count)[-count])
-    return above[np.argsort(-values[above], kind="stable")[:count]]
+    lowest_kept = np.partition(values, -count)[-count]
+    contenders = np.flatnonzero(values >= lowest_kept)
+    order = np.argsort(-values[contenders], kind="stable")
+    return contenders[order[:count]]
 
 
-def _greedy(boxes: np.ndarray, groups: np.ndarray, max_iou: float) -> np.ndarray:
-    """Return the survivors among (n, 4) xyxy boxes, given best first; a box suppresses only within its group."""
-    # OpenCV's is as quick as torchvision's, whose import takes longer than a small job does.
-    rectangles = np.column_stack([boxes[:, :2], boxes[:, 2:] - boxes[:, :2]]).astype(np.float64)
-    ranks = np.arange(len(boxes), 0, -1, dtype=np.float32)
-    order = groups.argsort(kind="stable")
-    kept = np.zeros(len(boxes), bool)
-    for members in np.split(order, np.flatnonzero(np.diff(groups[order])) + 1):  # one call would compare all pairs
-        kept[members[list(cv2.dnn.NMSBoxes(rectangles[members], ranks[members], 0, max_iou))]] = True  # type: ignore[arg-type]
-    return np.flatnonzero(kept | (rectangles[:, 2:].min(1) <= 0))  # OpenCV takes all empty boxes for one
+def _greedy_nms(boxes: np.ndarray, groups: np.ndarray, max_iou: float) -> np.ndarray:
+    """Return the survivors among (n, 4) xyxy boxes, given best first. A box suppresses only within its group."""
+    # OpenCV's NMS is as quick as torchvision's, whose import takes longer than a small job does.
+    rectangles = xyxy_to_ltwh(boxes).astype(np.float64)
+    priorities = np.arange(len(boxes), 0, -1, dtype=np.float32)
+    survives = box_sizes(boxes).min(1) <= 0  # an empty box overlaps nothing, but OpenCV takes them all for one
+
+    by_group = groups.argsort(kind="stable")
+    group_starts = np.flatnonzero(np.diff(groups[by_group])) + 1
+    for members in np.split(by_group, group_starts):  # one call for all groups would compare all pairs
+        kept = cv2.dnn.NMSBoxes(rectangles[members], priorities[members], 0, max_iou)  # type: ignore[arg-type]
+        survives[members[list(kept)]] = True
+    return np.flatnonzero(survives)
 
 
 def dense_candidates(decoded: Tensor, min_objectness: float) -> tuple[Tensor, Tensor]:
-    """Return the image indices (n,) and rows (n, 5 + nc) of the (batch, boxes, 5 + nc) boxes above an objectness."""
-    images, boxes = (decoded[..., 4] > min_objectness).nonzero(as_tuple=True)
-    return images, decoded[images, boxes]
+    """Return the image indices (n,) and rows (n, 5 + nc) of the (batch, boxes, 5 + nc) boxes above an objectness.
+
+    A box whose objectness is NaN is returned too, so that the caller can report it.
+    """
+    is_background = decoded[..., Decoded.OBJECTNESS] <= min_objectness
+    image_indices, box_indices = (~is_background).nonzero(as_tuple=True)
+    return image_indices, decoded[image_indices, box_indices]
 
 
-def _class_indices(classes: Any) -> list[int]:
-    listed = classes.tolist() if isinstance(classes, Tensor) else list(classes) if isinstance(classes, Set) else classes
-    indices = np.ravel(listed)
-    if indices.dtype.kind not in "iuf":
-        raise ValueError(f"a prediction has no class names, so `classes` takes indices, not {classes!r}")
-    return indices.tolist()
+def class_list(classes: Classes) -> list[int | str]:
+    """Return a user's `classes` as a list, whether it is one class or a list, set, array or tensor of them."""
+    if isinstance(classes, np.ndarray | Tensor):
+        return classes.flatten().tolist()
+    if isinstance(classes, Iterable) and not isinstance(classes, str):
+        return list(classes)
+    return [classes]
 
 
 def non_max_suppression(
-    prediction: Any,
+    prediction: Tensor | np.ndarray | Sequence[Tensor | list[Tensor] | None],
     conf_thres: float = 0.25,
     iou_thres: float = 0.45,
-    classes: Collection[int] | None = None,
+    classes: int | Iterable[int] | np.ndarray | Tensor | None = None,
     agnostic: bool = False,
     multi_label: bool = False,
-    labels: Sequence[Any] = (),
+    labels: Sequence[Tensor] = (),
     max_det: int = 300,
     nm: int = 0,
 ) -> list[Tensor]:
-    """Return (n, 6) a picture: x1, y1, x2, y2, confidence, class, on the prediction's device.
+    """Turn a network's boxes into detections, by a confidence threshold and non-maximum suppression.
 
-    `prediction` is (batch, boxes, 5 + nc) with cx, cy, w, h boxes, or a model's evaluation tuple. `multi_label` keeps
-    every class over the threshold. `labels` and `nm` only hold their places in ultralytics/yolov3's signature.
+    Args:
+        prediction: (batch, boxes, 5 + classes) rows of centre x, centre y, width, height, objectness and class
+            probabilities; or the tuple that a model returns in evaluation mode, which starts with those rows.
+        conf_thres: The confidence, objectness times class probability, that a detection must exceed.
+        iou_thres: The IoU above which the less confident of two boxes is dropped.
+        classes: The indices of the classes to keep. By default, all are kept.
+        agnostic: Whether boxes of different classes suppress each other too.
+        multi_label: Whether to keep every class of a box that is above the threshold, and not only the best.
+        labels: Not supported. It holds its place in the signature of ultralytics/yolov3.
+        max_det: Maximum number of detections per image. The most confident are kept.
+        nm: Not supported. It holds its place in the signature of ultralytics/yolov3.
+
+    Returns:
+        One (n, 6) tensor per image, on the prediction's device: x1, y1, x2, y2, confidence, class. The most confident
+        detection comes first.
+
+    Raises:
+        ValueError: If an argument is out of range, or the prediction has the wrong shape or holds NaN.
+
+    Example:
+        >>> prediction = torch.tensor([[[50, 50, 20, 20, 1.0, 0.75, 0.0], [51, 50, 20, 20, 1.0, 0.5, 0.0]]])
+        >>> non_max_suppression(prediction)[0].tolist()
+        [[40.0, 40.0, 60.0, 60.0, 0.75, 0.0]]
     """
-    decoded = torch.as_tensor(prediction[0] if isinstance(prediction, tuple | list) else prediction)
-    if decoded.ndim != 3 or decoded.shape[2] < 6:
-        raise ValueError(f"a prediction is (batch, boxes, 5 + classes) from model.eval(), not {tuple(decoded.shape)}")
     if not (0 <= conf_thres <= 1 and 0 <= iou_thres <= 1):
         raise ValueError(f"thresholds are between 0 and 1, not conf_thres={conf_thres} and iou_thres={iou_thres}")
     if len(labels) or nm:
         raise ValueError("hybrid labels (`labels`) and mask outputs (`nm`) are not supported")
     if max_det < 0:
         raise ValueError(f"max_det is 0 or more, not {max_det}")
-    indices = None if classes is None else _class_indices(classes)
-    mode: Any = "best" if not multi_label else "together" if agnostic else "each"
-    suppress = Suppression(conf_thres, iou_thres, indices, agnostic, mode, max_det)
-    found = suppress(*dense_candidates(decoded, conf_thres), len(decoded))
-    return [torch.from_numpy(detections.rows).to(decoded.device) for detections in found[: len(decoded)]]
+
+    class_indices: list[int] | None = None
+    if classes is not None:
+        indices = np.array(class_list(classes))
+        if indices.dtype.kind not in "iuf":
+            raise ValueError(f"a prediction has no class names, so `classes` takes indices, not {classes!r}")
+        class_indices = indices.tolist()
+
+    decoded = torch.as_tensor(prediction[0] if isinstance(prediction, tuple | list) else prediction)
+    if decoded.ndim != 3 or decoded.shape[2] <= Decoded.FIRST_CLASS:
+        raise ValueError(f"a prediction is (batch, boxes, 5 + classes) from model.eval(), not {tuple(decoded.shape)}")
+    if len(decoded) == 0:
+        return []
+    image_indices, candidates = dense_candidates(decoded, conf_thres)
+    if candidates.isnan().any():
+        raise ValueError("the prediction holds NaN: the network has diverged, or it overflows in half precision")
+
+    mode: LabelMode = "best"
+    if multi_label:
+        mode = "together" if agnostic else "each"
+    suppression = Suppression(conf_thres, iou_thres, class_indices, agnostic, mode, max_det)
+    found = suppression(image_indices, candidates, len(decoded))
+    return [torch.from_numpy(detections.rows).to(decoded.device) for detections in found]

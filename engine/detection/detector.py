@@ -72,9 +72,9 @@ class Detector:
     def _forward(self, batch: Sequence[Prepared]) -> list[Detections]:
         canvases = torch.from_numpy(np.stack([image.canvas for image in batch]))
         found = []
-        for rows, scores in self.inference(canvases, [image.letterbox for image in batch]):
+        for rows, scores, truncated in self.inference(canvases, [image.letterbox for image in batch]):
             visible = (rows[:, 2:4] > rows[:, :2]).all(1)  # a box wholly in the padding has been clipped to nothing
-            found.append(Detections(rows[visible], scores[visible]))
+            found.append(Detections(rows[visible], scores[visible], truncated))
         return found
 
 

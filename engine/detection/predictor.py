@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Collection, Iterator, Mapping, Sequence, Set
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
@@ -15,6 +15,7 @@ from ...data.images import decode_image, read_image, to_rgb
 from ...data.sources.urls import HTTP_SCHEMES, fetch_image, public_address, scheme_of
 from ...utils.console import log
 from ...utils.errors import InputError
+from ...utils.nms import class_list
 from ..backends.multi import DetectMultiBackend
 from ..devices import select_device
 from ..options.detect import DEFAULT_CONFIDENCE, DEFAULT_IOU, DEFAULT_MAX_DETECTIONS, DetectOptions
@@ -123,13 +124,12 @@ class Predictor:
 
     def _detector(self, size: Any, augment: bool) -> Detector:
         by_class = self.conf if isinstance(self.conf, Mapping) else None
-        classes = self.classes.tolist() if isinstance(self.classes, np.ndarray | torch.Tensor) else self.classes
         settings = {
             "imgsz": size,
             "augment": augment,
             "conf_thres": self.conf if by_class is None else DEFAULT_CONFIDENCE,
             "iou_thres": self.iou,
-            "classes": list(classes) if isinstance(classes, Set) else classes,
+            "classes": None if self.classes is None else class_list(self.classes),
             "max_det": self.max_det,
             "agnostic_nms": self.agnostic,
             "multi_label": self.multi_label,

@@ -126,7 +126,7 @@ class _Pipeline:
             writing: deque[Future] = deque()
             for batch in stack.enter_context(closing(self._batches())):
                 found = self.detector([prepared for _, prepared in batch])
-                for (frame, prepared), (rows, _) in zip(batch, found, strict=True):
+                for (frame, prepared), (rows, *_) in zip(batch, found, strict=True):
                     self._visualize(frame, prepared, outputs)
                     writing.append(writer.submit(outputs.add, Finding(frame, rows, self._track(frame, rows))))
                     self._count(frame, rows)

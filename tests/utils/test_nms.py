@@ -105,3 +105,27 @@ def test_classes_are_indices_in_any_collection():
 def test_empty_boxes_and_an_empty_batch():
     assert len(non_max_suppression(torch.tensor([[[10, 10, 0, 0, 0.9, 1], [200, 200, 0, 0, 0.8, 1]]]))[0]) == 2
     assert non_max_suppression(torch.zeros(0, 5, 8)) == []
+
+
+@pytest.mark.parametrize("labels", ["best", "each", "together"])
+@pytest.mark.parametrize(("max_det", "truncated"), [(2, True), (3, False), (4, False)])
+def test_a_result_says_whether_max_det_cut_it(labels, max_det, truncated):
+    three_objects = torch.tensor([[x, 5, 10, 10, 1, 0.9, 0] for x in (0, 20, 40) for _ in range(9)])
+    (found,) = Suppression(labels=labels, max_det=max_det)(torch.zeros(27, dtype=torch.long), three_objects, 1)
+    assert (len(found.rows), found.truncated) == (min(max_det, 3), truncated)
+
+
+@pytest.mark.parametrize("multi_label", [False, True])
+def test_no_number_of_stronger_candidates_hides_an_object(multi_label):
+    prediction = torch.tensor([5, 5, 10, 10, 1, 0.9, 0]).repeat(1, 40_000, 1)
+    prediction[0, -1] = torch.tensor([105, 5, 10, 10, 1, 0.5, 0])
+    (found,) = non_max_suppression(prediction, agnostic=True, multi_label=multi_label)
+    assert found[:, 0].tolist() == [0, 100]
+
+
+@pytest.mark.parametrize("column", [0, 4, 5])
+def test_nan_is_an_error_and_not_an_empty_result(column):
+    prediction = torch.tensor([[[5, 5, 10, 10, 1, 0.9, 0]]])
+    prediction[..., column] = torch.nan
+    with pytest.raises(ValueError, match="holds NaN"):
+        non_max_suppression(prediction)
