@@ -2,8 +2,9 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
+SCRIPTS := $(addprefix yolov3/,train.py val.py detect.py export.py check.py)
 
-.PHONY: demo test lint gpu-check
+.PHONY: demo test quick stubs lint gpu-check
 
 demo: $(VENV)/.installed
 	$(BIN)/python train.py
@@ -13,12 +14,21 @@ demo: $(VENV)/.installed
 test: $(VENV)/.installed-dev
 	$(BIN)/python -m pytest -q
 
-# mypy and import-linter must see the checkout under the package's name.
+quick: $(VENV)/.installed-dev
+	$(BIN)/python -m pytest -q -m "not slow"
+
+# Run this after changing an option: editors read the parameters of each `run` from these files.
+stubs: $(VENV)/.installed-dev
+	$(BIN)/python -m tools.stubs
+
+# mypy and import-linter must see the checkout under the package's name. The scripts are checked apart, as their stubs
+# would hide them.
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	mkdir -p .mypy_cache/link && ln -sfn "$(CURDIR)" .mypy_cache/link/yolov3
 	cd .mypy_cache/link && $(BIN)/mypy --config-file yolov3/pyproject.toml --cache-dir .. -p yolov3
+	cd .mypy_cache/link && $(BIN)/mypy --config-file yolov3/pyproject.toml --cache-dir .. $(SCRIPTS)
 	cd .mypy_cache/link && $(BIN)/lint-imports yolov3/pyproject.toml --no-cache --no-logo
 
 # GPU_PYTHON names an interpreter that has a CUDA torch, the other requirements and pytest; then nothing is installed.

@@ -1,29 +1,52 @@
 """Train, validate and run YOLOv3 detectors. Names load on first use, so each costs only what it needs."""
 
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING
 
 __version__ = "0.1.0"
+__all__ = [
+    "ComputeLoss",
+    "DetectMultiBackend",
+    "InputError",
+    "Model",
+    "check",
+    "detect",
+    "export",
+    "load",
+    "non_max_suppression",
+    "read_dataset",
+    "train",
+    "val",
+]
 
-_SCRIPTS = ("train", "val", "detect", "export", "check")
+COMMANDS = ("train", "val", "detect", "export", "check")
 _HOMES = {
     "ComputeLoss": ".utils.loss",
-    "non_max_suppression": ".utils.nms",
-    "Model": ".models.yolo",
-    "InputError": ".utils.errors",
-    "read_dataset": ".data.reading.read",
     "DetectMultiBackend": ".engine.backends.multi",
+    "InputError": ".utils.errors",
+    "Model": ".models.yolo",
     "load": ".engine.detection.predictor",
+    "non_max_suppression": ".utils.nms",
+    "read_dataset": ".data.reading.read",
 }
-__all__ = [*_HOMES, *_SCRIPTS]
 
+if TYPE_CHECKING:
+    from . import check, detect, export, train, val
+    from .data.reading.read import read_dataset
+    from .engine.backends.multi import DetectMultiBackend
+    from .engine.detection.predictor import load
+    from .models.yolo import Model
+    from .utils.errors import InputError
+    from .utils.loss import ComputeLoss
+    from .utils.nms import non_max_suppression
+else:  # hidden from editors, which would take any misspelt name for a valid one
 
-def __getattr__(name: str) -> Any:
-    if name in _SCRIPTS:
-        return import_module(f".{name}", __name__)
-    if name in _HOMES:
-        return getattr(import_module(_HOMES[name], __name__), name)
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    def __getattr__(name: str) -> object:
+        if name in COMMANDS:
+            return import_module(f".{name}", __name__)
+        if name in _HOMES:
+            return getattr(import_module(_HOMES[name], __name__), name)
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:

@@ -4,19 +4,38 @@ python detect.py --weights best.pt --source photos/
 python detect.py --weights best.pt --source clip.mp4 --track --save-csv
 """
 
+from __future__ import annotations
+
 import signal
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from yolov3.engine.options.base import run_command
+from yolov3.engine.options.command import run_command
 from yolov3.engine.options.detect import DetectOptions
+from yolov3.engine.options.signature import takes_options
 
 if TYPE_CHECKING:
     from yolov3.engine.detection.run import DetectionRun
 
 
-def run(**options: Any) -> "DetectionRun":
-    """Detect, with options named as the flags. Returns the run's `folder` and its counts of frames and detections."""
+@takes_options(DetectOptions)
+def run(**options: Any) -> DetectionRun:
+    """Find objects in images, videos and streams. The options are named as the flags of detect.py.
+
+    Args:
+        **options
+
+    Returns:
+        The run's `folder`, and its counts of `frames` and `detections`.
+
+    Raises:
+        InputError: An option or a file is wrong. If one source cannot be read, the others are done first.
+
+    Example:
+        >>> from yolov3 import detect
+        >>> run = detect.run(weights="best.pt", source="clip.mp4", track=True, save_json=True)
+        >>> print(run.folder, run.detections)
+    """
     checked = DetectOptions.from_keywords(options)
     from yolov3.engine.detection.run import detect
 

@@ -1,9 +1,12 @@
 """Train a detector: `python train.py --data coco.yaml`, or `train.run(data="coco.yaml", epochs=3)`."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from yolov3.engine.options.base import run_command
+from yolov3.engine.options.command import run_command
+from yolov3.engine.options.signature import takes_options
 from yolov3.engine.options.train import TrainOptions
 
 if TYPE_CHECKING:
@@ -11,8 +14,25 @@ if TYPE_CHECKING:
     from yolov3.engine.training.reporting import Callback
 
 
-def run(callback: "Callback | None" = None, **options: Any) -> "TrainResult":
-    """Train with options named as the flags. `callback` gets each epoch's row of results.csv as a dict."""
+@takes_options(TrainOptions)
+def run(callback: Callback | None = None, **options: Any) -> TrainResult:
+    """Train a detector. The options are named as the flags of train.py.
+
+    Args:
+        callback: Called after each epoch with its row of results.csv as a dict.
+        **options
+
+    Returns:
+        The run's `folder`, its `best` and `last` weights, and the best epoch's `metrics`.
+
+    Raises:
+        InputError: An option or a file is wrong. The message names the cause.
+
+    Example:
+        >>> from yolov3 import train
+        >>> result = train.run(data="data.yaml", weights="yolov3-tiny.pt", epochs=30)
+        >>> print(result.best, result.metrics["ap50"])
+    """
     checked = TrainOptions.from_keywords(options)
     from yolov3.engine.training.launch import launch
 

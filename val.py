@@ -1,17 +1,36 @@
 """Score a detector: `python val.py --weights best.pt`, or `val.run(weights="best.pt").ap`."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from yolov3.engine.options.base import run_command
+from yolov3.engine.options.command import run_command
+from yolov3.engine.options.signature import takes_options
 from yolov3.engine.options.val import ValOptions
 
 if TYPE_CHECKING:
     from yolov3.utils.metrics.scores import Metrics
 
 
-def run(**options: Any) -> "Metrics":
-    """Validate with options named as the flags."""
+@takes_options(ValOptions)
+def run(**options: Any) -> Metrics:
+    """Score a detector on a dataset. The options are named as the flags of val.py.
+
+    Args:
+        **options
+
+    Returns:
+        The scores: `ap`, `ap50`, `precision` and `recall`, and the same per class in `classes`.
+
+    Raises:
+        InputError: An option or a file is wrong. The message names the cause.
+
+    Example:
+        >>> from yolov3 import val
+        >>> metrics = val.run(weights="best.pt", data="data.yaml")
+        >>> print(metrics.ap, metrics.ap50)
+    """
     checked = ValOptions.from_keywords(options)
     from yolov3.engine.evaluation.run import validate
 

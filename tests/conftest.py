@@ -49,6 +49,29 @@ def quick(shapes, mini_cfg, tmp_path, monkeypatch):
     }
 
 
+@pytest.fixture(autouse=True)
+def errors_name_flags():
+    """Tests read messages as the command line shows them. test_public_api.py covers their form in Python."""
+    from yolov3.utils.errors import flags_in_messages
+
+    with flags_in_messages():
+        yield
+
+
+def pytest_addoption(parser):
+    parser.addoption("--require-real-data", action="store_true", help="fail a test on real data if it would skip")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    needs_real_data = "real_data" in item.fixturenames and not item.get_closest_marker("cuda")
+    if report.skipped and needs_real_data and item.config.getoption("--require-real-data"):
+        _, _, reason = report.longrepr
+        report.outcome, report.longrepr = "failed", f"a test on real data may not skip here. {reason}"
+    return report
+
+
 def pytest_runtest_setup(item):
     if item.get_closest_marker("cuda"):
         import torch

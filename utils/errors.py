@@ -1,12 +1,55 @@
 """The one error type for a user's mistake, and the phrases that messages share."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from difflib import get_close_matches
 
+# A flag, with its value if that is a number. What stands in backticks, such as a whole command, is kept as it is.
+_FLAG_OR_QUOTE = re.compile(
+    r"`[^`]*`|(?<![^\s(])--(?P<name>[a-z][a-z0-9-]*)(?: (?P<number>-?\d+(?:\.\d+)?)\b(?![,.]\d| \d))?"
+)
+# Every function takes these names, while `load` does not take the longer ones.
+_SHORT_KEYWORDS = {"conf_thres": "conf", "iou_thres": "iou"}
+
 
 class InputError(ValueError):
-    """A file, flag or value from the user is wrong. The command line prints it without a traceback and exits 2."""
+    """A file, flag or value from the user is wrong. The command line prints it without a traceback and exits 2.
+
+    Messages are written with the flags of the command line. A caller in Python reads them as keywords.
+    """
+
+    names_flags = False
+
+    def __str__(self) -> str:
+        message = super().__str__()
+        return message if InputError.names_flags else flags_as_keywords(message)
+
+
+def flags_as_keywords(message: str) -> str:
+    """Rewrite "lower --batch-size, or use --workers 0" as "lower `batch_size`, or use `workers=0`"."""
+
+    def rewrite(match: re.Match[str]) -> str:
+        if not match["name"]:
+            return match[0]
+        keyword = match["name"].replace("-", "_")
+        keyword = _SHORT_KEYWORDS.get(keyword, keyword)
+        if match["number"]:
+            return f"`{keyword}={match['number']}`"
+        return f"`{keyword}`"
+
+    return _FLAG_OR_QUOTE.sub(rewrite, message)
+
+
+@contextmanager
+def flags_in_messages() -> Iterator[None]:
+    """Have errors name flags for a while, in every thread, as the command line needs."""
+    before = InputError.names_flags
+    InputError.names_flags = True
+    try:
+        yield
+    finally:
+        InputError.names_flags = before
 
 
 class NoLabelsError(InputError):

@@ -14,7 +14,6 @@ class CheckOptions(Options):
     imgsz: int = option(
         640,
         "training size in pixels, at which boxes are measured",
-        aliases=("img", "img_size"),
         low=32,
         high=MAX_IMAGE_SIZE,
     )

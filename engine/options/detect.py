@@ -27,20 +27,18 @@ class DetectOptions(RunOptions):
     imgsz: list[int] | None = option(
         None,
         "the longest side in pixels, or the largest height and width; without it, the size trained at, or 640",
-        aliases=("img", "img_size"),
         low=1,
         high=MAX_IMAGE_SIZE,
     )
     conf_thres: float | str = option(
         DEFAULT_CONFIDENCE,
         "the confidence to exceed; auto is each class's best-F1 threshold, kept in best.pt",
-        aliases=("conf",),
         choices=("auto",),
         low=0,
         high=1,
     )
-    iou_thres: float = option(DEFAULT_IOU, "the overlap past which the weaker of two boxes is dropped", low=0, high=1)
-    max_det: int = option(DEFAULT_MAX_DETECTIONS, "the most boxes an image", low=1)
+    iou_thres: float = option(DEFAULT_IOU, "the IoU above which the weaker of two boxes is dropped", low=0, high=1)
+    max_det: int = option(DEFAULT_MAX_DETECTIONS, "the maximum number of boxes per image", low=1)
     classes: list[int | str] | None = option(None, "keep only these classes, by index or name", low=0)
     agnostic_nms: bool = option(False, "let boxes of different classes suppress each other")
     multi_label: bool | None = option(
@@ -49,7 +47,7 @@ class DetectOptions(RunOptions):
     augment: bool = option(False, "also look at each image flipped and at smaller scales")
     half: bool = option(False, "the same as --amp fp16")
     batch_size: int | None = option(
-        None, "the most images a forward pass; without it, what suits the device", low=1, high=1024
+        None, "the maximum number of images per batch; without it, what suits the device", low=1, high=1024
     )
     vid_stride: int = option(1, "use every Nth frame of a video or stream", low=1)
     track: bool = option(False, "give each object an id that follows it across frames")

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ...utils.errors import InputError
-from .base import MAX_IMAGE_SIZE, Options, check_sides, flag, option
+from .base import DEVICE_TYPES, MAX_IMAGE_SIZE, Options, check_sides, flag, option
 from .detect import DEFAULT_CONFIDENCE, DEFAULT_IOU
 
 
@@ -23,22 +23,23 @@ class ExportOptions(Options):
     imgsz: list[int] | None = option(
         None,
         "the input's side in pixels, or its height and width; without it, the size trained at, or 640",
-        aliases=("img", "img_size"),
         low=1,
         high=MAX_IMAGE_SIZE,
     )
     batch_size: int = option(1, "the images in a static input", low=1, high=1024)
     dynamic: bool = option(False, "take any batch size, height and width")
-    device: str = option("cpu", "where TorchScript is traced, and so runs, and where exports are checked")
+    device: str = option(
+        "cpu", "where TorchScript is traced, and so runs, and where exports are checked", accepts=DEVICE_TYPES
+    )
     half: bool = option(False, "store the weights in fp16; ONNX and TorchScript also take and compute in it")
     int8: bool = option(False, "OpenVINO: quantize to 8 bits, calibrated on --data")
-    calibration_images: int = option(300, "the most images that --int8 is calibrated on", low=1)
+    calibration_images: int = option(300, "the maximum number of images that --int8 is calibrated on", low=1)
     simplify: bool = option(False, "ONNX: fold constants and drop needless operators")
     opset: int = option(17, "ONNX: the operator set", low=12, high=20)
     nms: bool = option(False, "ONNX and OpenVINO: give final detections, (batch, --max-det, 6), in place of all boxes")
-    conf_thres: float = option(DEFAULT_CONFIDENCE, "--nms: the confidence to exceed", aliases=("conf",), low=0, high=1)
-    iou_thres: float = option(DEFAULT_IOU, "--nms: the overlap past which the weaker box is dropped", low=0, high=1)
-    max_det: int = option(300, "--nms: the most detections an image", low=1, high=30_000)
+    conf_thres: float = option(DEFAULT_CONFIDENCE, "--nms: the confidence to exceed", low=0, high=1)
+    iou_thres: float = option(DEFAULT_IOU, "--nms: the IoU above which the weaker box is dropped", low=0, high=1)
+    max_det: int = option(300, "--nms: the maximum number of detections per image", low=1, high=30_000)
 
     def __post_init__(self) -> None:
         super().__post_init__()

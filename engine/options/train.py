@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from ...utils.errors import InputError
-from .base import MAX_IMAGE_SIZE, RunOptions, option
+from .base import DEVICE_TYPES, MAX_IMAGE_SIZE, RunOptions, option
 
 DEFAULT_TRIALS = 300
 DEMO_DEFAULTS = {"cfg": "yolov3-slim.yaml", "imgsz": 128, "epochs": 10, "cache": "ram"}
@@ -17,31 +17,43 @@ class TrainOptions(RunOptions):
     weights: str = option("", "weights to fine-tune; without them, training starts from scratch")
     cfg: str = option("", "a model YAML or Darknet .cfg; without it, that of --weights, or else yolov3.yaml")
     hyp: str | None = option(None, "a hyperparameter file; without one, the recipe adapts to the size of the job")
-    epochs: int = option(100, "passes over the training images", low=1)
-    batch_size: int = option(16, "images a batch, over all devices; -1 fits it to the GPU", aliases=["batch"], low=-1)
-    imgsz: int = option(640, "the side of a training picture", aliases=["img", "img_size"], low=32, high=MAX_IMAGE_SIZE)
+    epochs: int = option(100, "the number of passes over the training images", low=1)
+    batch_size: int = option(16, "images per batch, over all devices; -1 fits it to the GPU", low=-1)
+    imgsz: int = option(640, "the side of a training image in pixels", low=32, high=MAX_IMAGE_SIZE)
     project: str = option("runs/train", "the folder that holds the runs")
-    device: str = option("", "cpu, mps, 0, or several such as 0,1,2,3; without it, CUDA when present")
-    resume: str | None = option(None, "continue a last.pt or its run folder; bare, the newest run", bare="newest")
+    device: str = option(
+        "",
+        "cpu, mps, 0, or several such as 0,1,2,3; without it, CUDA is used when present",
+        accepts=f"{DEVICE_TYPES} | Sequence[int]",
+    )
+    resume: str | None = option(
+        None, "continue a last.pt or its run folder; without a value, the newest run", bare="newest"
+    )
 
-    optimizer: str | None = option(None, "replaces the recipe's", choices=("SGD", "Adam", "AdamW", "Muon"))
+    optimizer: str | None = option(
+        None, "the optimizer, in place of the recipe's", choices=("SGD", "Adam", "AdamW", "Muon")
+    )
     cos_lr: bool = option(False, "lower the learning rate along a cosine, not a line")
     patience: int = option(100, "stop after this many epochs without a better score; 0 never stops", low=0)
     freeze: list[int] | None = option(None, "layers whose weights are not trained; N alone means the first N", low=0)
     seed: int = option(0, "decides the initial weights, the order of images and their augmentation", low=0, high=2**32)
 
-    classes: list[str] | None = option(None, "train on these classes only, by name or index")
+    classes: list[str] | None = option(None, "train on these classes only, by name or index", accepts="str | int")
     single_cls: bool = option(False, "treat every object as one class")
-    class_weights: str = option("off", "auto weighs rare classes up in the class loss", choices=("auto", "off"))
-    image_weights: bool = option(False, "draw images with rare classes more often")
-    label_smoothing: float | None = option(None, "replaces the hyp file's", low=0, high=1)
+    class_weights: str = option("off", "auto gives rare classes more weight in the class loss", choices=("auto", "off"))
+    image_weights: bool = option(False, "sample images with rare classes more often")
+    label_smoothing: float | None = option(None, "label smoothing, in place of the hyp file's value", low=0, high=1)
 
-    cache: str | None = option(None, "keep decoded images; bare, in RAM", choices=("ram", "disk"), bare="ram")
-    rect: bool = option(False, "batch images of like shape with little padding; turns mosaic off")
+    cache: str | None = option(
+        None, "keep decoded images; without a value, in RAM", choices=("ram", "disk"), bare="ram"
+    )
+    rect: bool = option(False, "batch images of similar shape with little padding; turns mosaic off")
     multi_scale: bool = option(False, "vary each batch's size between 0.5 and 1.5 times --imgsz")
     noautoanchor: bool = option(False, "never refit the anchors to the data")
     skip_bad: bool = option(False, "leave out images whose files or labels are broken")
-    workers: int | None = option(None, "loader processes a device; without it, as the cores allow", low=0, high=256)
+    workers: int | None = option(
+        None, "data-loading processes per device; without it, as many as the cores allow", low=0, high=256
+    )
 
     compile: bool = option(False, "run the network and the loss through torch.compile")
     sync_bn: bool = option(False, "share BatchNorm statistics between several CUDA devices")
@@ -50,7 +62,7 @@ class TrainOptions(RunOptions):
     noplots: bool = option(False, "draw no plots")
     save_period: int = option(-1, "also keep epochN.pt every this many epochs", low=-1)
     evolve: int | None = option(
-        None, "search hyperparameters with this many trials; bare, 300", low=1, bare=DEFAULT_TRIALS
+        None, "search hyperparameters with this many trials; without a value, 300", low=1, bare=DEFAULT_TRIALS
     )
 
     def __post_init__(self) -> None:

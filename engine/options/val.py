@@ -16,18 +16,19 @@ class ValOptions(RunOptions):
     imgsz: int | None = option(
         None,
         "the longest side; without it, the training size",
-        aliases=["img", "img_size"],
         low=32,
         high=MAX_IMAGE_SIZE,
     )
     task: str = option(
         "val", "the split to score; speed times val at detect's thresholds", choices=("val", "train", "test", "speed")
     )
-    batch_size: int = option(32, "images a batch, at most", aliases=["batch"], low=1)
-    conf_thres: float = option(0.001, "the lowest confidence kept", aliases=["conf"], low=0, high=1)
-    iou_thres: float = option(0.6, "boxes that overlap more than this are suppressed", aliases=["iou"], low=0, high=1)
-    max_det: int = option(300, "detections an image, at most", low=1)
-    workers: int | None = option(None, "threads that read images; without it, as the cores allow", low=0, high=256)
+    batch_size: int = option(32, "the maximum number of images per batch", low=1)
+    conf_thres: float = option(0.001, "the lowest confidence kept", low=0, high=1)
+    iou_thres: float = option(0.6, "boxes that overlap more than this are suppressed", low=0, high=1)
+    max_det: int = option(300, "the maximum number of detections per image", low=1)
+    workers: int | None = option(
+        None, "threads that read images; without it, as many as the cores allow", low=0, high=256
+    )
     single_cls: bool = option(False, "treat every object and detection as one class")
     augment: bool = option(False, "test-time scaling and flipping")
     half: bool = option(False, "the same as --amp fp16")

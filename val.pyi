@@ -1,0 +1,84 @@
+# Written by `make stubs` from val.py and engine/options/val.py. Do not edit.
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Literal
+
+import torch
+
+from yolov3.utils.metrics.scores import Metrics
+
+def run(
+    *,
+    device: str | int | torch.device = "",
+    amp: Literal["auto", "bf16", "fp16", "off"] = "auto",
+    name: str | Path = "exp",
+    exist_ok: bool = False,
+    weights: str | Path | Sequence[str | Path] = ["best.pt"],
+    data: str | Path | None = None,
+    cfg: str | Path | None = None,
+    imgsz: int | None = None,
+    task: Literal["val", "train", "test", "speed"] = "val",
+    batch_size: int = 32,
+    conf_thres: float = 0.001,
+    iou_thres: float = 0.6,
+    max_det: int = 300,
+    workers: int | None = None,
+    single_cls: bool = False,
+    augment: bool = False,
+    half: bool = False,
+    skip_bad: bool = False,
+    verbose: bool = False,
+    save_txt: bool = False,
+    save_conf: bool = False,
+    save_json: bool = False,
+    noplots: bool = False,
+    project: str | Path = "runs/val",
+    img: int | None = None,
+    img_size: int | None = None,
+    batch: int = 32,
+    conf: float = 0.001,
+    iou: float = 0.6,
+) -> Metrics:
+    """Score a detector on a dataset. The options are named as the flags of val.py.
+
+    Args:
+        device: cpu, mps, or a CUDA index such as 0; without it, CUDA is used when present.
+        amp: the precision; auto is bf16 where the device has it natively, fp16 on older CUDA cards, and otherwise
+            off.
+        name: the run's folder inside `project`; a number is added when it exists.
+        exist_ok: write into the run's folder even when it exists.
+        weights: a checkpoint or an export; several form an ensemble.
+        data: a dataset YAML, Darknet .data file or folder; without it, the checkpoint's own.
+        cfg: the .cfg of Darknet weights, unless it lies beside them.
+        imgsz: the longest side; without it, the training size. Also called img or img_size.
+        task: the split to score; speed times val at detect's thresholds.
+        batch_size: the maximum number of images per batch. Also called batch.
+        conf_thres: the lowest confidence kept. Also called conf.
+        iou_thres: boxes that overlap more than this are suppressed. Also called iou.
+        max_det: the maximum number of detections per image.
+        workers: threads that read images; without it, as many as the cores allow.
+        single_cls: treat every object and detection as one class.
+        augment: test-time scaling and flipping.
+        half: the same as `amp` fp16.
+        skip_bad: leave out images whose files or labels are broken.
+        verbose: list each class even when there are 50 or more.
+        save_txt: write each image's detections to labels/.
+        save_conf: add confidences to `save_txt`'s rows.
+        save_json: write the detections as COCO results.
+        noplots: draw no plots.
+        project: the folder that holds the runs.
+
+    Returns:
+        The scores: `ap`, `ap50`, `precision` and `recall`, and the same per class in `classes`.
+
+    Raises:
+        InputError: An option or a file is wrong. The message names the cause.
+
+    Example:
+        >>> from yolov3 import val
+        >>> metrics = val.run(weights="best.pt", data="data.yaml")
+        >>> print(metrics.ap, metrics.ap50)
+    """
+
+def main(argv: Sequence[str] | None = None) -> None: ...
