@@ -7,34 +7,54 @@ from contextlib import contextmanager
 import torch
 from torch import Tensor
 
-from ..utils.errors import InputError
+from ..utils.errors import InputError, counted
 
 CPU_BATCH_PIXELS = 2 * 640 * 640  # for inference: larger batches take more memory and no less time
 DTYPES = {"bf16": torch.bfloat16, "fp16": torch.float16, "off": torch.float32}
 PRECISION_NAMES = {torch.bfloat16: "bf16", torch.float16: "fp16", torch.float32: "fp32"}
+AMPERE = (8, 0)  # the first CUDA compute capability with bf16
+
+DeviceRequest = str | int | torch.device | None
 
 
-def select_devices(request: str | int | torch.device | None) -> list[torch.device]:
+def select_devices(request: DeviceRequest) -> list[torch.device]:
     """Return the devices that `--device` names: `cpu`, `mps`, `0`, `cuda:0` or `0,1`. Empty means CUDA when present."""
-    text = "" if request is None else str(request).lower().replace(" ", "").strip("[]()")
-    if set(text.split(",")) == {"cpu"} or (not text and not torch.cuda.is_available()):
-        return [torch.device("cpu")] * len(text.split(","))
+    text = "" if request is None else str(request)
+    text = text.lower().replace(" ", "").strip("[]()")
+    names = text.split(",")
+    if not text:
+        return [_default_device()]
+    if set(names) == {"cpu"}:
+        return [torch.device("cpu")] * len(names)
     if text == "mps":
         if not torch.backends.mps.is_available():
             raise InputError("--device mps: this machine or build of torch has no MPS. Use --device cpu")
         return [torch.device("mps")]
-    numbers = "0" if text in ("", "cuda") else text.replace("cuda:", "")
-    if not re.fullmatch(r"\d+(,\d+)*", numbers):
+    if text == "cuda":
+        names = ["0"]
+    return _cuda_devices([name.removeprefix("cuda:") for name in names], request)
+
+
+def _default_device() -> torch.device:
+    if torch.cuda.is_available():
+        return torch.device("cuda", 0)
+    return torch.device("cpu")
+
+
+def _cuda_devices(numbers: list[str], request: DeviceRequest) -> list[torch.device]:
+    if not all(number.isdecimal() for number in numbers):
         raise InputError(f"unknown --device {request!r}. Use cpu, mps, or CUDA indices such as 0 or 0,1")
-    indices, present = [int(number) for number in numbers.split(",")], torch.cuda.device_count()
+    indices = [int(number) for number in numbers]
+    present = torch.cuda.device_count()
     if max(indices) >= present:
-        raise InputError(f"--device {request}: torch sees {present} CUDA devices. Use --device cpu or a lower index")
+        seen = counted(present, "CUDA device")
+        raise InputError(f"--device {request}: torch sees {seen}. Use --device cpu or a lower index")
     if len(set(indices)) < len(indices):
         raise InputError(f"--device {request} names a device twice")
     return [torch.device("cuda", index) for index in indices]
 
 
-def select_device(request: str | int | torch.device | None) -> torch.device:
+def select_device(request: DeviceRequest) -> torch.device:
     """Return the one device that `--device` names."""
     device, *others = select_devices(request)
     if others:
@@ -44,19 +64,29 @@ def select_device(request: str | int | torch.device | None) -> torch.device:
 
 def select_dtype(amp: str, device: torch.device) -> torch.dtype:
     """Return the precision that `--amp` means on this device."""
-    if amp != "auto":
-        if amp not in DTYPES:
-            raise InputError(f"--amp takes one of auto, {', '.join(DTYPES)}, not {amp!r}")
-        return DTYPES[amp]
+    if amp == "auto":
+        return _fastest_dtype(device)
+    if amp not in DTYPES:
+        raise InputError(f"--amp takes one of auto, {', '.join(DTYPES)}, not {amp!r}")
+    return DTYPES[amp]
+
+
+def _fastest_dtype(device: torch.device) -> torch.dtype:
     if device.type == "cuda":
-        return torch.bfloat16 if torch.cuda.get_device_capability(device)[0] >= 8 else torch.float16
+        if torch.cuda.get_device_capability(device) >= AMPERE:
+            return torch.bfloat16
+        return torch.float16
     # AMX implies AVX-512 BF16. Emulated bf16 is slower than fp32.
-    return torch.bfloat16 if device.type == "cpu" and torch.cpu._is_avx512_bf16_supported() else torch.float32
+    if device.type == "cpu" and torch.cpu.get_capabilities().get("avx512_bf16"):
+        return torch.bfloat16
+    return torch.float32
 
 
 def describe(device: torch.device, dtype: torch.dtype) -> str:
     """Return a phrase such as "cuda:0 (NVIDIA H100), bf16"."""
-    detail = torch.cuda.get_device_name(device) if device.type == "cuda" else f"{torch.get_num_threads()} threads"
+    detail = counted(torch.get_num_threads(), "thread")
+    if device.type == "cuda":
+        detail = torch.cuda.get_device_name(device)
     return f"{device} ({detail}), {PRECISION_NAMES[dtype]}"
 
 
@@ -72,8 +102,9 @@ def explained_out_of_memory() -> Iterator[None]:
 
 @contextmanager
 def cudnn_tuning(enabled: bool) -> Iterator[None]:
-    """Whether cuDNN times its algorithms for each new shape, which pays only while the shapes stay the same."""
-    before, torch.backends.cudnn.benchmark = torch.backends.cudnn.benchmark, enabled
+    """Set whether cuDNN times its algorithms for each new shape, which pays only while the shapes stay the same."""
+    before = torch.backends.cudnn.benchmark
+    torch.backends.cudnn.benchmark = enabled
     try:
         yield
     finally:
@@ -82,4 +113,6 @@ def cudnn_tuning(enabled: bool) -> Iterator[None]:
 
 def network_input(images: Tensor, device: torch.device, dtype: torch.dtype) -> Tensor:
     """Turn (batch, height, width, 3) uint8 into (batch, 3, height, width) in 0..1, channels_last, on the device."""
-    return images.to(device, non_blocking=True).permute(0, 3, 1, 2).to(dtype).div_(255)
+    images = images.to(device, non_blocking=True)
+    images = images.permute(0, 3, 1, 2)
+    return images.to(dtype).div_(255)

@@ -7,7 +7,13 @@ import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4
+# The parameters of glibc's mallopt, from malloc.h.
+M_TRIM_THRESHOLD = -1
+M_MMAP_THRESHOLD = -3
+M_MMAP_MAX = -4
+KEEP_FREED_MEMORY = {M_MMAP_MAX: 0, M_TRIM_THRESHOLD: 2**31 - 1}
+# glibc raises its two thresholds as large blocks are freed, up to these values, but stops at the first mallopt call.
+GLIBC_DEFAULTS = {M_MMAP_MAX: 65536, M_MMAP_THRESHOLD: 32 * 2**20, M_TRIM_THRESHOLD: 64 * 2**20}
 
 
 def usable_cores() -> int:
@@ -30,7 +36,24 @@ def lasting_imports() -> Iterator[None]:
 
 def reuse_freed_memory() -> None:
     """Stop glibc from returning each large tensor to the kernel: its page faults take a quarter of a network's time."""
-    if platform.libc_ver()[0] == "glibc":
-        mallopt = ctypes.CDLL(None).mallopt
-        mallopt(M_MMAP_MAX, 0)
-        mallopt(M_TRIM_THRESHOLD, 2**31 - 1)
+    _tune_allocator(KEEP_FREED_MEMORY)
+
+
+@contextmanager
+def reusing_freed_memory() -> Iterator[None]:
+    """`reuse_freed_memory` for a library call. The settings cannot be read, so it ends with glibc's defaults."""
+    reuse_freed_memory()
+    try:
+        yield
+    finally:
+        _tune_allocator(GLIBC_DEFAULTS)
+
+
+def _tune_allocator(settings: dict[int, int]) -> None:
+    library, _ = platform.libc_ver()
+    if library != "glibc":
+        return
+    libc = ctypes.CDLL(None)
+    for parameter, value in settings.items():
+        libc.mallopt(parameter, value)
+    libc.malloc_trim(0)  # gives back what has been kept so far

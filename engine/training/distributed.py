@@ -1,109 +1,175 @@
 """The processes that train together under torchrun. With one process, every method is trivial."""
 
+import logging
 import os
+import sys
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import Any, TypeVar
+from typing import TypeVar, cast
 
 import torch
 import torch.distributed as dist
 from torch import Tensor
 
-from ...utils.console import log
-from ...utils.errors import InputError
+from ...utils.console import quiet
+from ...utils.errors import InputError, counted
 from ..devices import select_devices
 
 Value = TypeVar("Value")
 
+MAIN_RANK = 0
 # A rank may spend hours on a download. A dead one does not need the timeout: its connections close.
 TIMEOUT = timedelta(hours=12)
 
 
 @dataclass(frozen=True)
 class World:
+    """This process's place among the ranks. The leader is rank 0, and a local leader is a machine's first rank."""
+
     device: torch.device
     rank: int = 0
     size: int = 1
     local_rank: int = 0
     local_size: int = 1
-    host_group: Any = None  # gloo, so that agreeing on something never waits for a GPU
+    host_group: "dist.ProcessGroup | None" = None  # gloo, so that exchanging Python values never waits for a GPU
 
     @property
     def is_main(self) -> bool:
         """Whether this is the rank that writes files."""
-        return self.rank == 0
+        return self.rank == MAIN_RANK
 
     def gather(self, value: Value) -> list[Value]:
         """Return every rank's value, in rank order."""
         values = [value] * self.size
         if self.size > 1:
-            dist.all_gather_object(values, value, self.host_group)
+            dist.all_gather_object(values, value, group=self.host_group)
         return values
 
     def from_leader(self, make: Callable[[], Value]) -> Value:
         """Call `make` on the first rank and give every rank its result."""
-        box: list[Any] = [make() if self.is_main else None]
+        result: list[Value | None] = [None]
+        if self.is_main:
+            result = [make()]
         if self.size > 1:
-            dist.broadcast_object_list(box, 0, self.host_group)
-        return box[0]
+            dist.broadcast_object_list(result, src=MAIN_RANK, group=self.host_group)
+        return cast(Value, result[0])
 
     def from_local_leader(self, make: Callable[[], Value]) -> Value:
         """Call `make` on each machine's first rank and give that machine's ranks its result."""
-        values: list[Any] = self.gather(make() if self.local_rank == 0 else None)
-        return values[self.rank - self.local_rank]
+        result = None
+        if self.local_rank == 0:
+            result = make()
+        local_leader = self.rank - self.local_rank
+        return cast(Value, self.gather(result)[local_leader])
 
     def barrier(self) -> None:
         """Wait until every rank has come this far."""
         if self.size > 1:
-            dist.barrier(self.host_group)
+            dist.barrier(group=self.host_group)
 
     def all_reduce_max(self, number: int) -> int:
         """Return the highest of the ranks' numbers."""
         if self.size == 1:
             return number
         shared = torch.tensor(number)
-        dist.all_reduce(shared, dist.ReduceOp.MAX, self.host_group)
+        dist.all_reduce(shared, op=dist.ReduceOp.MAX, group=self.host_group)
         return int(shared)
 
     def copy_from_leader(self, tensors: Iterable[Tensor]) -> None:
-        for tensor in tensors if self.size > 1 else ():
-            dist.broadcast(tensor, 0)
+        """Overwrite each tensor with the first rank's."""
+        if self.size == 1:
+            return
+        for tensor in tensors:
+            dist.broadcast(tensor, src=MAIN_RANK)
 
 
 def under_torchrun() -> bool:
+    """Return whether torchrun started this process."""
     return "LOCAL_RANK" in os.environ and "WORLD_SIZE" in os.environ
 
 
 @contextmanager
 def join_world(request: str) -> Iterator[World]:
-    """Take this process's device from `--device`, and join the other ranks if torchrun started any."""
-    devices = select_devices(request)
-    size = int(os.environ["WORLD_SIZE"]) if under_torchrun() else 1
-    if size == 1:
-        with torch.cuda.device(devices[0] if devices[0].type == "cuda" else -1):
-            yield World(devices[0])
+    """Take this process's device from `--device`, and join the other ranks if torchrun started any.
+
+    The current CUDA device, the process groups and the log level are put back at the end, also after an error.
+    """
+    if not under_torchrun() or int(os.environ["WORLD_SIZE"]) == 1:
+        device = select_devices(request)[0]
+        with _as_current(device):
+            yield World(device)
         return
 
-    rank, local_rank, local_size = (int(os.environ[key]) for key in ("RANK", "LOCAL_RANK", "LOCAL_WORLD_SIZE"))
-    device = devices[0]
+    rank = int(os.environ["RANK"])
+    size = int(os.environ["WORLD_SIZE"])
+    local_rank = int(os.environ["LOCAL_RANK"])
+    local_size = int(os.environ["LOCAL_WORLD_SIZE"])
+    device = _device_of_rank(request, local_rank, local_size)
+    with (
+        _as_current(device),
+        _default_group(device, rank, size),
+        _host_group() as host_group,
+        quiet(rank != MAIN_RANK, logging.ERROR),
+    ):
+        yield World(device, rank, size, local_rank, local_size, host_group)
+
+
+def _as_current(device: torch.device) -> AbstractContextManager[object]:
     if device.type == "cuda":
-        devices = devices if request else [torch.device("cuda", i) for i in range(torch.cuda.device_count())]
-        if len(devices) < local_size:
-            raise InputError(f"torchrun started {local_size} processes here, but there are only {len(devices)} devices")
-        device = devices[local_rank]
-        torch.cuda.set_device(device)
-    # torchrun's store outlives a restart, and with it the addresses of the ranks that died.
-    store = next(dist.rendezvous("env://", rank, size, timeout=TIMEOUT))[0]
-    store = dist.PrefixStore(f"attempt{_agree_on_attempt(store, size)}", store)
-    dist.init_process_group("nccl" if device.type == "cuda" else "gloo", None, TIMEOUT, size, rank, store)
-    if rank:
-        log.setLevel("ERROR")
-    yield World(device, rank, size, local_rank, local_size, dist.new_group(backend="gloo", timeout=TIMEOUT))
-    dist.destroy_process_group()
+        return torch.cuda.device(device)
+    return nullcontext()
 
 
-def _agree_on_attempt(store: Any, size: int) -> int:
-    """Return a number that this attempt's ranks share and no earlier attempt had. Machines count restarts apart."""
-    return (store.add("yolov3/arrivals", 1) - 1) // size
+def _device_of_rank(request: str, local_rank: int, local_size: int) -> torch.device:
+    devices = select_devices(request)
+    if devices[0].type != "cuda":
+        return devices[0]
+    if not request:
+        devices = [torch.device("cuda", index) for index in range(torch.cuda.device_count())]
+    if len(devices) < local_size:
+        raise InputError(
+            f"torchrun started {local_size} processes on this machine, which has {counted(len(devices), 'device')} "
+            "for them. Lower --nproc-per-node"
+        )
+    return devices[local_rank]
+
+
+@contextmanager
+def _default_group(device: torch.device, rank: int, size: int) -> Iterator[None]:
+    """Provide the process group that reduces gradients. One that the caller's script has made is used and kept."""
+    if dist.is_initialized():
+        yield
+        return
+
+    backend = "nccl" if device.type == "cuda" else "gloo"
+    excepthook = sys.excepthook  # init_process_group wraps it
+    dist.init_process_group(backend, timeout=TIMEOUT, world_size=size, rank=rank, store=_fresh_store(rank, size))
+    try:
+        yield
+    except BaseException:
+        if backend == "nccl":  # an orderly shutdown would wait for ranks that may never come
+            cast(dist.ProcessGroup, dist.group.WORLD).abort()
+        raise
+    finally:
+        dist.destroy_process_group()
+        sys.excepthook = excepthook
+
+
+@contextmanager
+def _host_group() -> Iterator["dist.ProcessGroup"]:
+    group = cast(dist.ProcessGroup, dist.new_group(backend="gloo", timeout=TIMEOUT))
+    try:
+        yield group
+    finally:
+        dist.destroy_process_group(group)
+
+
+def _fresh_store(rank: int, size: int) -> "dist.Store":
+    """Return an empty part of torchrun's store, which outlives a restart and keeps the addresses of dead ranks."""
+    store, _, _ = next(dist.rendezvous("env://", rank, size, timeout=TIMEOUT))
+    # Machines count their restarts separately, so the attempt's number comes from counting the ranks that arrive.
+    earlier_arrivals = store.add("yolov3/arrivals", 1) - 1
+    attempt = earlier_arrivals // size
+    return dist.PrefixStore(f"attempt{attempt}", store)

@@ -3,10 +3,11 @@
 import csv
 import io
 import shutil
-from collections.abc import Callable
-from dataclasses import asdict, replace
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import yaml
 
@@ -22,119 +23,224 @@ from ..runs import create_run_folder
 from .reporting import Callback, Row
 from .trainer import Diverged
 
-# The search is around the run's own recipe: these by a factor of up to 4 either way, and those by an offset.
+if TYPE_CHECKING:
+    import optuna
+    import optuna.storages.journal
+else:
+    optuna = require("optuna", "--evolve")
+
+Train = Callable[[TrainOptions, Callback], object]
+
+# The search stays around the run's own recipe. SCALED values vary by a factor, and SHIFTED ones by the given offset.
 SCALED = ("lr0", "weight_decay", "box", "cls", "obj")
-SHIFTED = {"hsv_h": 0.03, "hsv_s": 0.4, "hsv_v": 0.3, "translate": 0.15, "scale": 0.35, "mosaic": 0.7, "mixup": 0.3}
-STUDY = "study.log"
+MAX_FACTOR = 4
+SHIFTED = {
+    "hsv_h": 0.03,
+    "hsv_s": 0.4,
+    "hsv_v": 0.3,
+    "translate": 0.15,
+    "scale": 0.35,
+    "mosaic": 0.7,
+    "mixup": 0.3,
+}
+UNPRUNED_TRIALS = 3
+SEED_LIMIT = 2**32
 MAY_CHANGE = {"evolve", "resume", "device", "workers", "project", "name", "exist_ok"}
 
+SEARCHES = Path("runs/evolve")
+STUDY_FILE = "study.log"
+START_HYP_FILE = "hyp_start.yaml"
+TRIAL_HYP_FILE = "hyp_trial.yaml"
+BEST_HYP_FILE = "hyp_evolve.yaml"
+TRIAL_RUN = "trial"
+BEST_RUN = "best"
 
-def evolve(options: TrainOptions, train: Callable[[TrainOptions, Callback], object]) -> Path:
+COMPLETE = optuna.trial.TrialState.COMPLETE
+PRUNED = optuna.trial.TrialState.PRUNED
+
+
+@dataclass(frozen=True)
+class Search:
+    folder: Path
+    trial_options: dict[str, Any]  # the options that the user gave, which every trial gets
+    trials: int  # how many the search is to have in all
+
+
+def evolve(options: TrainOptions, train: Train) -> Path:
     """Run trials until there are `options.evolve`, and return the best one's run folder."""
-    optuna = require("optuna", "--evolve")
-    optuna.logging.set_verbosity(optuna.logging.WARNING)
-    folder, typed, wanted = _open_search(options)
-    study = optuna.create_study(
-        storage=optuna.storages.JournalStorage(optuna.storages.journal.JournalFileBackend(str(folder / STUDY))),
-        study_name="evolve",
-        direction="maximize",
-        pruner=optuna.pruners.MedianPruner(n_startup_trials=3, n_warmup_steps=typed.get("epochs", options.epochs) // 3),
-        load_if_exists=True,
-    )
-    ended = (optuna.trial.TrialState.COMPLETE, optuna.trial.TrialState.PRUNED)
-
-    def run_trial(trial: Any) -> float:
-        changes = {"project": str(folder), "name": "trial", "exist_ok": False, "nosave": True, "noplots": True}
-        if (folder / "hyp_evolve.yaml").exists():
-            write_text(folder / "hyp_trial.yaml", yaml.safe_dump(_suggest(trial, read_hyp(folder / "hyp_start.yaml"))))
-            changes["hyp"] = str(folder / "hyp_trial.yaml")
-        shutil.rmtree(folder / "trial", ignore_errors=True)
-        scores = [0.0]
-
-        def report(row: Row) -> None:
-            if row["metrics/mAP_0.5"] is not None:
-                scores.append(fitness(row["metrics/mAP_0.5"], row["metrics/mAP_0.5:0.95"]))
-                trial.report(scores[-1], row["epoch"])
-                if trial.should_prune():
-                    raise optuna.TrialPruned
-
-        try:
-            with quiet("hyp" in changes):
-                train(TrainOptions.from_keywords(typed | changes), report)
-        except Diverged:
-            raise optuna.TrialPruned from None
-        _keep_if_best(folder, max(scores), [done.value for done in study.get_trials(states=ended[:1])])
-        return max(scores)
-
-    while (done := len(study.get_trials(states=ended))) < wanted:
-        study.sampler = optuna.samplers.TPESampler(seed=(options.seed + len(study.trials)) % 2**32)
-        trial = study.ask()
-        try:
-            score = run_trial(trial)
-            study.tell(trial, score)
-            log.info(f"Trial {done + 1}/{wanted}: fitness {score:.4f}, best {study.best_value:.4f}")
-        except optuna.TrialPruned:
-            study.tell(trial, state=ended[1])
-            log.info(f"Trial {done + 1}/{wanted}: pruned")
-        except (KeyboardInterrupt, SystemExit):
-            log.info(f"To continue the whole search: --evolve {wanted} --resume {folder}")
-            raise
-        _write_table(folder / "evolve.csv", study.get_trials(states=ended))
-    if not (folder / "best").exists():
-        raise InputError("every trial diverged. Start from a copy of a run's hyp.yaml with a lower lr0")
-    log.info(f"Train with the best values by adding --hyp {folder / 'hyp_evolve.yaml'}")
-    return folder / "best"
-
-
-def _open_search(options: TrainOptions) -> tuple[Path, dict[str, Any], int]:
-    """Return the search's folder, the options that every trial gets, and how many trials it is to have."""
     if options.save_period > 0:
         raise InputError("--evolve keeps only the best trial's weights, so --save-period does not apply")
-    project = Path(options.project if "project" in options.given else "runs/evolve")
-    typed = {name: getattr(options, name) for name in sorted(options.given - {"evolve", "resume"})}
-    if not options.resume:
-        folder = create_run_folder(project, options.name, options.exist_ok)
-        if (folder / STUDY).exists():
-            raise InputError(f"{folder} holds a search already. Continue it with --evolve --resume {folder}")
-        write_text(folder / "opt.yaml", yaml.safe_dump(typed | {"evolve": options.evolve}, allow_unicode=True))
-        return folder, typed, int(options.evolve or 0)
-    studies = list(project.glob(f"*/{STUDY}") if options.resume == "newest" else Path(options.resume).glob(STUDY))
-    if not studies:
-        raise InputError(f"--resume: there is no search in {project if options.resume == 'newest' else options.resume}")
-    folder = max(studies, key=lambda path: path.stat().st_mtime_ns).parent
+    search = _resume_search(options) if options.resume else _start_search(options)
+    try:
+        with _quiet_optuna():
+            _run_trials(search, train)
+    except (KeyboardInterrupt, SystemExit):
+        log.info(f"To continue the whole search: --evolve {search.trials} --resume {search.folder}")
+        raise
+    if not (search.folder / BEST_RUN).exists():
+        raise InputError("every trial diverged. Start from a copy of a run's hyp.yaml with a lower lr0")
+    log.info(f"Train with the best values by adding --hyp {search.folder / BEST_HYP_FILE}")
+    return search.folder / BEST_RUN
+
+
+def _project(options: TrainOptions) -> Path:
+    if "project" in options.given:
+        return Path(options.project)
+    return SEARCHES
+
+
+def _trial_options(options: TrainOptions) -> dict[str, Any]:
+    names = options.given - {"evolve", "resume"}
+    return {name: getattr(options, name) for name in sorted(names)}
+
+
+def _start_search(options: TrainOptions) -> Search:
+    folder = create_run_folder(_project(options), options.name, options.exist_ok)
+    if (folder / STUDY_FILE).exists():
+        raise InputError(f"{folder} holds a search already. Continue it with --evolve --resume {folder}")
+    search = Search(folder, _trial_options(options), options.evolve or DEFAULT_TRIALS)
+    saved = search.trial_options | {"evolve": search.trials}
+    write_text(folder / "opt.yaml", yaml.safe_dump(saved, allow_unicode=True))
+    return search
+
+
+def _resume_search(options: TrainOptions) -> Search:
+    folder = _find_search(options)
     saved = yaml.safe_load((folder / "opt.yaml").read_text(encoding="utf-8"))
     trials = saved.pop("evolve")
-    before = asdict(replace(TrainOptions(), **saved))
-    if conflicts := [flag(name) for name in typed.keys() - MAY_CHANGE if typed[name] != before[name]]:
-        raise InputError(f"{', '.join(sorted(conflicts))} conflicts with the search in {folder}")
-    return folder, saved | typed, trials if options.evolve == DEFAULT_TRIALS else int(options.evolve or 0)
+    if options.evolve != DEFAULT_TRIALS:
+        trials = options.evolve
+
+    before = replace(TrainOptions(), **saved)
+    conflicts = []
+    for name in sorted(options.given - MAY_CHANGE):
+        if getattr(options, name) != getattr(before, name):
+            conflicts.append(flag(name))
+    if conflicts:
+        raise InputError(f"{', '.join(conflicts)} conflicts with the search in {folder}")
+    return Search(folder, saved | _trial_options(options), trials)
 
 
-def _suggest(trial: Any, start: dict[str, Any]) -> dict[str, Any]:
-    values = dict(start)
-    for key in (*SCALED, *SHIFTED):
-        scaled = key in SCALED
-        low, high = (
-            (start[key] / 4, start[key] * 4) if scaled else (start[key] - SHIFTED[key], start[key] + SHIFTED[key])
-        )
-        if start[key] or not scaled:
-            values[key] = trial.suggest_float(key, max(low, RANGES[key][0]), min(high, RANGES[key][1]), log=scaled)
-    return values
+def _find_search(options: TrainOptions) -> Path:
+    """Return the folder of the search that `--resume` means."""
+    if options.resume == "newest":
+        place = _project(options)
+        studies = list(place.glob(f"*/{STUDY_FILE}"))
+    else:
+        place = Path(str(options.resume))
+        studies = list(place.glob(STUDY_FILE))
+    if not studies:
+        raise InputError(f"--resume: there is no search in {place}")
+    newest = max(studies, key=lambda path: path.stat().st_mtime_ns)
+    return newest.parent
 
 
-def _keep_if_best(folder: Path, score: float, earlier: list[Any]) -> None:
-    if score > max(earlier, default=-1):
-        hyp = (folder / "trial" / "hyp.yaml").read_text(encoding="utf-8")
-        if not (folder / "hyp_evolve.yaml").exists():
-            write_text(folder / "hyp_start.yaml", hyp)
-        write_text(folder / "hyp_evolve.yaml", hyp)
-        shutil.rmtree(folder / "best", ignore_errors=True)
-        (folder / "trial").rename(folder / "best")
+@contextmanager
+def _quiet_optuna() -> Iterator[None]:
+    verbosity = optuna.logging.get_verbosity()
+    optuna.logging.set_verbosity(optuna.logging.WARNING)
+    try:
+        yield
+    finally:
+        optuna.logging.set_verbosity(verbosity)
 
 
-def _write_table(path: Path, trials: list[Any]) -> None:
+def _open_study(search: Search, epochs: int) -> optuna.Study:
+    journal = optuna.storages.journal.JournalFileBackend(str(search.folder / STUDY_FILE))
+    return optuna.create_study(
+        storage=optuna.storages.JournalStorage(journal),
+        study_name="evolve",
+        direction="maximize",
+        pruner=optuna.pruners.MedianPruner(n_startup_trials=UNPRUNED_TRIALS, n_warmup_steps=epochs // 3),
+        load_if_exists=True,
+    )
+
+
+def _run_trials(search: Search, train: Train) -> None:
+    options = TrainOptions.from_keywords(search.trial_options)
+    study = _open_study(search, options.epochs)
+    ended = len(study.get_trials(states=(COMPLETE, PRUNED)))
+    for number in range(ended + 1, search.trials + 1):
+        # A seed per trial, so that a resumed search does not suggest its first values again.
+        seed = (options.seed + len(study.trials)) % SEED_LIMIT
+        study.sampler = optuna.samplers.TPESampler(seed=seed)
+        trial = study.ask()
+        try:
+            score = _run_trial(search, trial, train)
+        except (optuna.TrialPruned, Diverged):
+            study.tell(trial, state=PRUNED)
+            log.info(f"Trial {number}/{search.trials}: pruned")
+        else:
+            is_first = not study.get_trials(states=(COMPLETE,))
+            if is_first or score > study.best_value:
+                _keep_as_best(search.folder)
+            study.tell(trial, score)
+            log.info(f"Trial {number}/{search.trials}: fitness {score:.4f}, best {study.best_value:.4f}")
+        _write_table(search.folder / "evolve.csv", study.get_trials(states=(COMPLETE, PRUNED)))
+
+
+def _run_trial(search: Search, trial: optuna.Trial, train: Train) -> float:
+    """Train once, and return the best epoch's fitness. Until one trial is complete, each uses the plain recipe."""
+    folder = search.folder
+    keywords = search.trial_options | {
+        "project": str(folder),
+        "name": TRIAL_RUN,
+        "exist_ok": False,
+        "nosave": True,
+        "noplots": True,
+    }
+    has_baseline = (folder / BEST_HYP_FILE).exists()
+    if has_baseline:
+        hyp = _suggest(trial, read_hyp(folder / START_HYP_FILE))
+        write_text(folder / TRIAL_HYP_FILE, yaml.safe_dump(hyp))
+        keywords["hyp"] = str(folder / TRIAL_HYP_FILE)
+    shutil.rmtree(folder / TRIAL_RUN, ignore_errors=True)
+    scores = [0.0]
+
+    def report(row: Row) -> None:
+        if row["metrics/mAP_0.5"] is None:  # the epoch was not validated
+            return
+        score = fitness(row["metrics/mAP_0.5"], row["metrics/mAP_0.5:0.95"])
+        scores.append(score)
+        trial.report(score, row["epoch"])
+        if trial.should_prune():
+            raise optuna.TrialPruned
+
+    with quiet(has_baseline):
+        train(TrainOptions.from_keywords(keywords), report)
+    return max(scores)
+
+
+def _suggest(trial: optuna.Trial, start: dict[str, Any]) -> dict[str, Any]:
+    """Return the hyperparameters `start`, with the searched ones replaced by the trial's."""
+    hyp = dict(start)
+
+    def suggest(key: str, low: float, high: float, logarithmic: bool) -> None:
+        lowest_allowed, highest_allowed = RANGES[key]
+        hyp[key] = trial.suggest_float(key, max(low, lowest_allowed), min(high, highest_allowed), log=logarithmic)
+
+    for key in SCALED:
+        if start[key]:  # no factor changes a zero
+            suggest(key, start[key] / MAX_FACTOR, start[key] * MAX_FACTOR, logarithmic=True)
+    for key, offset in SHIFTED.items():
+        suggest(key, start[key] - offset, start[key] + offset, logarithmic=False)
+    return hyp
+
+
+def _keep_as_best(folder: Path) -> None:
+    hyp = (folder / TRIAL_RUN / "hyp.yaml").read_text(encoding="utf-8")
+    if not (folder / BEST_HYP_FILE).exists():
+        write_text(folder / START_HYP_FILE, hyp)
+    write_text(folder / BEST_HYP_FILE, hyp)
+    shutil.rmtree(folder / BEST_RUN, ignore_errors=True)
+    (folder / TRIAL_RUN).rename(folder / BEST_RUN)
+
+
+def _write_table(path: Path, trials: list[optuna.trial.FrozenTrial]) -> None:
     text = io.StringIO()
     writer = csv.DictWriter(text, ["trial", "state", "fitness", *SCALED, *SHIFTED], lineterminator="\n")
     writer.writeheader()
-    writer.writerows({"trial": t.number, "state": t.state.name.lower(), "fitness": t.value} | t.params for t in trials)
+    for trial in trials:
+        row = {"trial": trial.number, "state": trial.state.name.lower(), "fitness": trial.value}
+        writer.writerow(row | trial.params)
     write_text(path, text.getvalue())

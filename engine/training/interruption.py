@@ -7,32 +7,42 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from types import FrameType
 
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+SIGNAL_EXIT_BASE = 128  # a shell reports death by signal N as exit code 128 + N
+
 
 @dataclass
 class StopRequest:
-    alone: bool
+    """The signal that has asked the run to stop; 0 until one does."""
+
+    alone: bool  # whether this is the run's only process
     signal_number: int = 0
 
-    def note(self, number: int, _: FrameType | None) -> None:
-        # torchrun passes a terminal's Ctrl-C on a second time, so only a lone process may take that as impatience.
-        if number == self.signal_number == signal.SIGINT and self.alone:
+    def handle(self, number: int, _frame: FrameType | None) -> None:
+        second_ctrl_c = number == signal.SIGINT and self.signal_number == signal.SIGINT
+        # torchrun passes a terminal's Ctrl-C on a second time, so only a lone process may take that as "stop now".
+        if second_ctrl_c and self.alone:
             raise KeyboardInterrupt
         self.signal_number = number
 
 
 @contextmanager
 def deferred_signals(alone: bool) -> Iterator[StopRequest]:
-    """Note SIGINT and SIGTERM instead of dying of them. Only the main thread can."""
+    """Record the stop signals instead of dying of them. Outside the main thread, which cannot, this does nothing."""
     request = StopRequest(alone)
-    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
-    previous = {number: signal.signal(number, request.note) for number in numbers}
+    previous_handlers = {}
+    if threading.current_thread() is threading.main_thread():
+        for number in STOP_SIGNALS:
+            previous_handlers[number] = signal.signal(number, request.handle)
     try:
         yield request
     finally:
-        for number, handler in previous.items():
+        for number, handler in previous_handlers.items():
             signal.signal(number, handler)
 
 
 def stopped_by(number: int) -> BaseException:
     """Return what to raise once a signal has been dealt with: the process then exits as if it had died of it."""
-    return KeyboardInterrupt() if number == signal.SIGINT else SystemExit(128 + number)
+    if number == signal.SIGINT:
+        return KeyboardInterrupt()
+    return SystemExit(SIGNAL_EXIT_BASE + number)

@@ -1,6 +1,7 @@
 """Using memory well: a batch size that fits a GPU, and image caches shared between ranks."""
 
 from copy import deepcopy
+from pathlib import Path
 
 import torch
 
@@ -10,55 +11,96 @@ from ...utils.console import log
 from ...utils.process import usable_cores
 from .distributed import World
 
+GIB = 2**30
 GPU_SHARE = 0.75  # the rest is for cuDNN's workspaces, fragmentation and validation
 CPU_BATCH_SIZE = 16
+MIN_BATCHES_PER_EPOCH = 8
+MAX_FITTED_BATCH_SIZE = 1024
+BATCH_MULTIPLE = 8
+BYTES_PER_PARAMETER = 5 * 4  # in fp32: the weight, its gradient, its EMA and up to two optimizer states
+BACKWARD_FACTOR = 1.25  # the backward pass adds about a quarter to the memory of the activations
+SMALL_TRIAL_BATCH = 2
+LARGE_TRIAL_BATCH = 4
 
 
 def largest_batch(free: float, fixed: float, per_image: float, images: int) -> int:
-    """Return the batch size that fills GPU_SHARE of `free` bytes, but leaves an epoch of `images` eight batches."""
-    size = int(min((GPU_SHARE * free - fixed) / per_image, max(images // 8, 2), 1024))
-    return max(size - size % 8 if size > 8 else size, 1)
+    """Return the batch size that fills GPU_SHARE of `free` bytes, but leaves enough batches in an epoch of `images`."""
+    by_memory = (GPU_SHARE * free - fixed) / per_image
+    by_dataset = max(images // MIN_BATCHES_PER_EPOCH, 2)
+    size = int(min(by_memory, by_dataset, MAX_FITTED_BATCH_SIZE))
+    if size > BATCH_MULTIPLE:
+        size -= size % BATCH_MULTIPLE
+    return max(size, 1)
 
 
 def fit_batch_size(model: Model, side: int, images: int, world: World, dtype: torch.dtype) -> int:
     """Return the total batch size for `--batch-size -1`, from the memory that two small batches take."""
     device = world.device
     if device.type != "cuda":
-        log.info(f"--batch-size -1 measures a GPU; on {device} the batch size is {CPU_BATCH_SIZE * world.size}")
-        return CPU_BATCH_SIZE * world.size
-    free = torch.cuda.mem_get_info(device)[0]
-    trial = deepcopy(model).to(device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
-    peaks = []
-    for count in (2, 2, 4):  # the first also pays for starting cuDNN
-        torch.cuda.reset_peak_memory_stats(device)
-        pictures = torch.zeros(count, side, side, 3, device=device, dtype=dtype).permute(0, 3, 1, 2)
-        with torch.autocast("cuda", dtype, enabled=dtype != torch.float32):
-            trial.features(pictures)
-        peaks.append(torch.cuda.max_memory_allocated(device))
-    del trial
+        total = CPU_BATCH_SIZE * world.size
+        log.info(f"--batch-size -1 measures a GPU; on {device} the batch size is {total}")
+        return total
+
+    free, _ = torch.cuda.mem_get_info(device)
+    per_image = BACKWARD_FACTOR * _activation_bytes_per_image(model, side, device, dtype)
     torch.cuda.empty_cache()
-    # Weights, gradients, the average and up to two optimizer states. Backward adds about a quarter to activations.
-    fixed = 5 * 4 * sum(parameter.numel() for parameter in model.parameters())
-    size = largest_batch(free, fixed, 1.25 * max(peaks[2] - peaks[1], 1) / 2, images // world.size)
-    size = min(world.gather(size)) * world.size
-    log.info(f"Batch size {size} fits the {free / 2**30:.0f} GiB that are free")
-    return size
+    fixed = BYTES_PER_PARAMETER * sum(parameter.numel() for parameter in model.parameters())
+    per_rank = largest_batch(free, fixed, per_image, images // world.size)
+    total = min(world.gather(per_rank)) * world.size
+    log.info(f"Batch size {total} fits the {free / GIB:.0f} GiB that are free")
+    return total
+
+
+def _activation_bytes_per_image(model: Model, side: int, device: torch.device, dtype: torch.dtype) -> float:
+    trial_model = deepcopy(model).train()
+    trial_model.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    def peak_bytes(batch_size: int) -> int:
+        torch.cuda.reset_peak_memory_stats(device)
+        images = torch.zeros(batch_size, side, side, 3, device=device, dtype=dtype)
+        with torch.autocast("cuda", dtype, enabled=dtype != torch.float32):
+            trial_model.features(images.permute(0, 3, 1, 2))
+        return torch.cuda.max_memory_allocated(device)
+
+    peak_bytes(SMALL_TRIAL_BATCH)  # the first pass also pays for starting cuDNN
+    small = peak_bytes(SMALL_TRIAL_BATCH)
+    large = peak_bytes(LARGE_TRIAL_BATCH)
+    return max(large - small, 1) / (LARGE_TRIAL_BATCH - SMALL_TRIAL_BATCH)
 
 
 def cache_images(images: Images, where: str, world: World) -> None:
-    """Give each machine one cache, which its ranks fill together."""
-    whole = images.disk_file() if where == "disk" else None
-    if whole and not world.all_reduce_max(not whole.exists()):
-        images.use(whole)
+    """Give each machine one cache, in "ram" or on "disk", which its ranks fill together."""
+    if where == "disk":
+        _cache_on_disk(images, world)
         return
-    file = world.from_local_leader(lambda: images.allocate(where))
-    try:
-        if file:
-            images.fill(file, world.local_rank, world.local_size, max(usable_cores() // world.local_size, 1))
-        world.barrier()
-        world.from_local_leader(lambda: file and whole and images.keep(file, whole))
-    finally:
-        if file and whole and world.local_rank == 0:
-            file.unlink(missing_ok=True)
+    file = world.from_local_leader(lambda: images.allocate("ram"))
+    _fill_together(images, file, world)
     if file:
-        images.use(whole or file)
+        images.use(file)
+
+
+def _cache_on_disk(images: Images, world: World) -> None:
+    finished_file = images.disk_file()
+    if all(world.gather(finished_file.exists())):
+        images.use(finished_file)
+        return
+
+    partial_file = world.from_local_leader(lambda: images.allocate("disk"))
+    try:
+        _fill_together(images, partial_file, world)
+        if partial_file and world.local_rank == 0:
+            images.keep(partial_file, finished_file)
+        world.barrier()
+    finally:
+        if partial_file and world.local_rank == 0:
+            partial_file.unlink(missing_ok=True)
+    if partial_file:
+        images.use(finished_file)
+
+
+def _fill_together(images: Images, file: Path | None, world: World) -> None:
+    """`file` is None on a machine with no room for a cache, whose ranks still wait for the others."""
+    if file:
+        threads = max(usable_cores() // world.local_size, 1)
+        images.fill(file, world.local_rank, world.local_size, threads)
+    world.barrier()

@@ -1,80 +1,118 @@
 """Finding the run to resume, and settling its options."""
 
-import os
 from dataclasses import replace
-from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from ...utils.errors import InputError
 from ..options.base import flag
 from ..options.train import TrainOptions
-from ..runs import newest_checkpoint
+from ..runs import checkpoint_path, newest_checkpoint
 from ..weights.checkpoint import read_checkpoint
+from .relaunch import JobNotes
 
 # `data` may name the same dataset in a new place; preparation checks that it does.
-MAY_CHANGE = {"epochs", "workers", "device", "data", "resume"}
-_calls = count()
+MAY_CHANGE = {"epochs", "workers", "device", "data", "resume", "exist_ok"}
 
 
-def restart_note() -> Path | None:
-    """Return this run's file in torchrun's log folder, which lasts across the job's restarts and no longer.
+class EarlierRun(NamedTuple):
+    """The run to continue. A new run has none of the three, and a copy of a last.pt has no folder."""
 
-    It holds the run's folder. A script may train several times, so each call has its own.
-    """
-    error_file = os.environ.get("TORCHELASTIC_ERROR_FILE")  # LOGS/attempt_N/RANK/error.json
-    return Path(error_file).parents[2] / f"yolov3-run-{next(_calls)}.txt" if error_file else None
+    folder: Path | None = None
+    path: Path | None = None  # of last.pt
+    checkpoint: dict[str, Any] | None = None
 
 
-def find_last_checkpoint(options: TrainOptions) -> Path:
+def find_earlier_run(options: TrainOptions, notes: JobNotes | None) -> EarlierRun:
+    """Return the run that this torchrun job began before it was restarted, or else the one that `--resume` names."""
+    folder = notes.read_folder() if notes else None
+    if folder and checkpoint_path(folder, "last.pt").exists():
+        path = checkpoint_path(folder, "last.pt")
+    elif options.resume:
+        path = _find_last_checkpoint(options)
+    else:
+        return EarlierRun(folder)
+    return EarlierRun(folder or _run_folder_of(path), path, _read_resumable(path))
+
+
+def resumed_options(options: TrainOptions, path: Path, checkpoint: dict[str, Any]) -> TrainOptions:
+    """Return the saved run's options with the changes that are allowed, and refuse any other change by name."""
+    training = checkpoint["training"]
+    saved = TrainOptions(**training["options"])
+    changeable = _changeable_options(options, path)
+    for name in sorted(options.given - changeable):
+        value = getattr(options, name)
+        settled = getattr(saved, name)
+        first_typed = training["typed"].get(name, settled)  # such as -1 for a batch size that was then fitted
+        if value not in (settled, first_typed):
+            raise _conflict(name, value, settled, path)
+    if "epochs" in options.given:
+        _check_enough_epochs(options.epochs, training["position"], path)
+
+    changes = {name: getattr(options, name) for name in options.given & changeable}
+    changes["resume"] = str(path)
+    changes["device"] = options.device  # it belongs to the machine, not to the run
+    return replace(saved, **changes)
+
+
+def _named_place(options: TrainOptions) -> Path:
+    """Return the folder that `--project` and `--name` point to; without `--name`, the whole project."""
+    if "name" in options.given:
+        return Path(options.project, options.name)
+    return Path(options.project)
+
+
+def _find_last_checkpoint(options: TrainOptions) -> Path:
     """Return the last.pt that `--resume` means."""
-    if options.resume in ("newest", "last.pt") and not Path(options.resume).exists():
-        place = Path(options.project, options.name if "name" in options.given else "")
+    path = Path(str(options.resume)).expanduser()
+    if options.resume in ("newest", "last.pt") and not path.exists():
+        place = _named_place(options)
         if newest := newest_checkpoint("last.pt", place):
             return newest
         raise InputError(f"--resume: there is no last.pt under {place}")
-    path = Path(str(options.resume)).expanduser()
-    if path.is_dir():
-        return path / "last.pt" if path.name == "weights" else path / "weights" / "last.pt"
-    return path
+    if not path.is_dir():
+        return path
+    if path.name == "weights":
+        return path / "last.pt"
+    return checkpoint_path(path, "last.pt")
 
 
-def run_folder_of(checkpoint: Path) -> Path | None:
+def _run_folder_of(checkpoint: Path) -> Path | None:
     """Return the run folder that a checkpoint lies in now. A copy has none: it must not overwrite a later state."""
-    weights = checkpoint.absolute().parent
-    in_place = (checkpoint.name, weights.name) == ("last.pt", "weights") and (weights.parent / "opt.yaml").exists()
-    return weights.parent if in_place else None
+    checkpoint = checkpoint.absolute()
+    folder = checkpoint.parent.parent
+    if checkpoint == checkpoint_path(folder, "last.pt") and (folder / "opt.yaml").exists():
+        return folder
+    return None
 
 
-def read_resumable(path: Path) -> dict[str, Any]:
+def _read_resumable(path: Path) -> dict[str, Any]:
     checkpoint = read_checkpoint(path)
     if "training" not in checkpoint:
         raise InputError(f"{path} holds weights only. Resume from last.pt, or start a new run with --weights {path}")
     return checkpoint
 
 
-def resumed_options(options: TrainOptions, path: Path, checkpoint: dict[str, Any]) -> TrainOptions:
-    """Return the saved run's options with the changes that are allowed, and refuse any other by name."""
-    training = checkpoint["training"]
-    saved = TrainOptions(**training["options"])
-    # --project and --name may say where the run is, or where a copied checkpoint's new run goes, but move nothing.
-    folder, named = run_folder_of(path), Path(options.project, options.name if "name" in options.given else "")
-    free = MAY_CHANGE | {"exist_ok"}
-    if not folder or folder.resolve().is_relative_to(named.resolve()):
-        free |= {"project", "name"}
-    for name in sorted(options.given - free):
-        typed, before = getattr(options, name), getattr(saved, name)
-        if typed not in (before, training["typed"].get(name, before)):
-            raise InputError(
-                f"{flag(name)} {typed} conflicts with {path}, which has {'none' if before is None else before}. With "
-                "--resume, only --epochs, --workers, --device and the dataset's place may change; "
-                "for the rest, start a new run with --weights"
-            )
-    position = training["position"]
-    begun = position["epoch"] + (not position["finished"])
-    if "epochs" in options.given and options.epochs < begun:
-        raise InputError(f"--epochs {options.epochs} is too few: {path} has reached epoch {begun}")
-    changes: dict[str, Any] = {name: getattr(options, name) for name in options.given & free}
-    # The device belongs to the machine, not to the run.
-    changes |= {"resume": str(path), "device": options.device}
-    return replace(saved, **changes)
+def _changeable_options(options: TrainOptions, path: Path) -> set[str]:
+    """`--project` and `--name` may say where the run is, or where a copy of its last.pt continues, but move nothing."""
+    folder = _run_folder_of(path)
+    if folder is None or folder.resolve().is_relative_to(_named_place(options).resolve()):
+        return MAY_CHANGE | {"project", "name"}
+    return MAY_CHANGE
+
+
+def _conflict(name: str, value: object, settled: object, path: Path) -> InputError:
+    if settled is None:
+        settled = "none"
+    return InputError(
+        f"{flag(name)} {value} conflicts with {path}, which has {settled}. With --resume, only --epochs, --workers, "
+        "--device and the dataset's place may change; for the rest, start a new run with --weights"
+    )
+
+
+def _check_enough_epochs(epochs: int, position: dict[str, Any], path: Path) -> None:
+    reached = position["epoch"]
+    if not position["finished"]:
+        reached += 1  # the epoch in progress
+    if epochs < reached:
+        raise InputError(f"--epochs {epochs} is too few: {path} has reached epoch {reached}")

@@ -6,10 +6,33 @@ import sys
 import time
 from pathlib import Path
 
+import pytest
 import torch
+
+from yolov3.engine.training.step import Step
 
 ROOT = Path(__file__).parents[2]
 ONE_THREAD = {"OMP_NUM_THREADS": "1"}
+
+posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals and limits")
+
+
+class Killed(BaseException):
+    """Stands for SIGKILL: the trainer gets no chance to save."""
+
+
+def at_batch(monkeypatch, number, action):
+    """Pass the run's `number`-th batch through `action`."""
+    original = Step.__call__
+
+    def call(self, batch, current, update):
+        original(self, (action(batch) or batch) if current == number else batch, current, update)
+
+    monkeypatch.setattr(Step, "__call__", call)
+
+
+def kill(_=None):
+    raise Killed
 
 
 def as_flags(options):

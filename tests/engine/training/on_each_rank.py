@@ -1,7 +1,9 @@
 """Run under torchrun by test_distributed.py: `gradients`, or train.py's flags with one failure injected."""
 
+import logging
 import os
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import torch
@@ -13,6 +15,7 @@ from yolov3.data.loading.loader import Batch
 from yolov3.engine.training.distributed import World, join_world
 from yolov3.engine.training.optim.optimizers import Schedule
 from yolov3.engine.training.step import Step
+from yolov3.utils.console import log
 
 
 def gradients(world, halves):
@@ -34,6 +37,9 @@ def gradients(world, halves):
 
 if __name__ == "__main__":
     if sys.argv[1] == "--gradients":
+        with suppress(ZeroDivisionError), join_world("cpu"):
+            raise ZeroDivisionError
+        assert not torch.distributed.is_initialized() and log.isEnabledFor(logging.INFO)
         with join_world("cpu") as world:
             shared, reductions = gradients(world, [world.rank, 2 + world.rank])
             torch.testing.assert_close(shared, gradients(World(world.device), [0, 1, 2, 3])[0])

@@ -17,12 +17,14 @@ TORCHRUN = ["-m", "torch.distributed.run", "--local-addr=127.0.0.1"]
 TWO_RANKS = [*TORCHRUN, "--nproc-per-node=2", "--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0"]
 
 
+@pytest.mark.slow
 def test_two_ranks_give_the_gradients_of_one_process_and_reduce_once_a_step(quick):
     code, output = finish(start({"gradients": True}, TWO_RANKS, SCRIPT, ENV))
     assert code == 0, output
     assert Path("agreed0").read_text() == Path("agreed1").read_text() == "1"
 
 
+@pytest.mark.slow
 def test_self_launch_restart_after_a_failure_and_resuming_alone(quick, monkeypatch):
     for key, value in ENV.items():
         monkeypatch.setenv(key, value)
@@ -41,6 +43,7 @@ def test_self_launch_restart_after_a_failure_and_resuming_alone(quick, monkeypat
     assert checkpoint("runs/train/exp")["run"]["epoch"] == 3
 
 
+@pytest.mark.slow
 def test_two_nodes_train_together_and_one_failure_ends_both(quick):
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
