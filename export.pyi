@@ -9,7 +9,7 @@ import torch
 def run(
     *,
     weights: str | Path = "best.pt",
-    include: Literal["torchscript", "onnx", "openvino"] | Sequence[Literal["torchscript", "onnx", "openvino"]] = [
+    include: Literal["onnx", "openvino", "torchscript"] | Sequence[Literal["onnx", "openvino", "torchscript"]] = [
         "torchscript"
     ],
     cfg: str | Path | None = None,
@@ -43,7 +43,7 @@ def run(
             classes.
         imgsz: the input's side in pixels, or its height and width; without it, the size trained at, or 640. Also
             called img or img_size.
-        batch_size: the images in a static input. Also called batch.
+        batch_size: the number of images in a static input. Also called batch.
         dynamic: take any batch size, height and width.
         device: where TorchScript is traced, and so runs, and where exports are checked.
         half: store the weights in fp16; ONNX and TorchScript also take and compute in it.

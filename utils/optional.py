@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import import_module
 from importlib.util import find_spec
+from threading import RLock
 from types import ModuleType
 
 from .errors import InputError
@@ -14,6 +15,9 @@ from .errors import InputError
 PIP_NAMES = {"onnx": "onnx onnxruntime"}
 ONNXRUNTIME_TELEMETRY_SWITCH = "ORT_DISABLE_TELEMETRY"
 OPENVINO_TELEMETRY_PACKAGE = "openvino_telemetry"
+
+# Without it, one thread could put a switch back while another is still importing.
+_IMPORT_LOCK = RLock()
 
 
 def is_installed(package: str) -> bool:
@@ -27,7 +31,7 @@ def require(package: str, purpose: str) -> ModuleType:
     `purpose` opens the message, as in "--track needs the package lap".
     """
     try:
-        with _telemetry_off():
+        with _IMPORT_LOCK, _telemetry_off():
             module = import_module(package)
     except ImportError as error:
         cause = ""
@@ -42,13 +46,30 @@ def require(package: str, purpose: str) -> ModuleType:
 
 @contextmanager
 def _telemetry_off() -> Iterator[None]:
-    """OpenVINO and NNCF report home from the moment they are imported, unless their telemetry package seems absent."""
-    os.environ[ONNXRUNTIME_TELEMETRY_SWITCH] = "1"
-    telemetry = sys.modules.get(OPENVINO_TELEMETRY_PACKAGE)
-    sys.modules[OPENVINO_TELEMETRY_PACKAGE] = None  # type: ignore[assignment]  # makes its import fail
+    """Both runtimes decide whether to report home as they are imported, so the switches are needed only that long."""
+    with _variable_set(ONNXRUNTIME_TELEMETRY_SWITCH, "1"), _package_hidden(OPENVINO_TELEMETRY_PACKAGE):
+        yield
+
+
+@contextmanager
+def _variable_set(name: str, value: str) -> Iterator[None]:
+    before = os.environ.get(name)
+    os.environ[name] = value
     try:
         yield
     finally:
-        del sys.modules[OPENVINO_TELEMETRY_PACKAGE]
-        if telemetry:
-            sys.modules[OPENVINO_TELEMETRY_PACKAGE] = telemetry
+        del os.environ[name]
+        if before is not None:
+            os.environ[name] = before
+
+
+@contextmanager
+def _package_hidden(name: str) -> Iterator[None]:
+    before = sys.modules.get(name)
+    sys.modules[name] = None  # type: ignore[assignment]  # makes its import fail
+    try:
+        yield
+    finally:
+        del sys.modules[name]
+        if before is not None:
+            sys.modules[name] = before

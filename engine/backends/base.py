@@ -17,12 +17,12 @@ class Metadata:
 
     names: list[str]
     stride: int
-    imgsz: int | None = None
+    imgsz: int | None = None  # the longest side that it was trained or exported at
     multi_label: bool = False
-    thresholds: list[float] | None = None
-    run: dict[str, Any] = field(default_factory=dict)
+    thresholds: list[float] | None = None  # the confidence with the best F1, per class
+    run: dict[str, Any] = field(default_factory=dict)  # the record of its training
     input_size: tuple[int, int] | None = None  # the width and height that a static export demands
-    nms_conf: float | None = None  # the threshold of an export that has NMS built in
+    nms_conf: float | None = None  # the thresholds of an export that has NMS built in
     nms_iou: float | None = None
 
 
@@ -31,7 +31,10 @@ class Network(nn.Module, ABC):
 
     def __init__(self, metadata: Metadata, device: torch.device, dtype: torch.dtype) -> None:
         super().__init__()
-        self.metadata, self.device, self.dtype = metadata, device, dtype
+        self.metadata = metadata
+        self.device = device
+        self.dtype = dtype
+        self.class_count = len(metadata.names)  # an export may know this, and yet have no names
 
     def prepare(self, images: Tensor) -> Tensor:
         """Turn (batch, height, width, 3) uint8 into this network's input."""
@@ -43,4 +46,5 @@ class Network(nn.Module, ABC):
 
     def candidates(self, images: Tensor, min_objectness: float) -> tuple[Tensor, Tensor]:
         """Return the image indices (n,) and fp32 rows (n, 5 + nc) of the boxes above an objectness."""
-        return dense_candidates(self(images)[0], min_objectness)
+        decoded, _ = self(images)
+        return dense_candidates(decoded, min_objectness)

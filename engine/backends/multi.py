@@ -7,29 +7,50 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ...data.layout.class_names import numbered_names
 from ...models.tta import View, augmented_views
+from ...models.yolo import Model
+from ...utils.columns import Decoded
 from ...utils.console import log
 from ...utils.errors import InputError
-from ..devices import select_device, select_dtype
-from ..weights.checkpoint import Weights
-from ..weights.formats import export_format
-from ..weights.locate import WeightsSource, check_cfg_is_used, is_darknet, locate_sources, names_in, read_for_inference
+from ..devices import select_device
+from ..weights.locate import WeightsSource, check_cfg_is_used, is_darknet, locate_sources
 from .base import Network
+from .exported import CPU, RGB_CHANNELS
+from .members import check_agreement, name_classes, open_network
 from .pytorch import TorchNetwork
 
 
 class DetectMultiBackend(nn.Module):
-    """Runs checkpoints, Darknet weights and exports. Several `weights` form an ensemble, whose boxes are pooled.
+    """Runs checkpoints, Darknet weights and exports on tensors. It computes no gradients.
 
-    It computes in fp32 unless `fp16` or `amp` ("auto", "bf16", "fp16") says otherwise. `cfg` is the network of Darknet
-    weights, and `data` a dataset that names the classes of weights that do not.
+    Args:
+        weights: A file, or a list of files for an ensemble, whose boxes are pooled.
+        device: "cpu", "mps" or a CUDA index. With None, it is CUDA when present.
+        dnn: Must be False. It holds its place in the signature of ultralytics/yolov3.
+        data: A dataset or a .names file, which names the classes of weights that do not.
+        fp16: The same as `amp="fp16"`.
+        fuse: Whether to fold BatchNorm into the convolutions, and to use the fastest kind of convolution.
+        amp: The precision: "off" for fp32, "bf16", "fp16", or "auto" for the device's fastest.
+        cfg: The .cfg of Darknet weights, if it is not beside them.
+
+    Attributes:
+        names: The name of each class, by index.
+        stride: The number that the sides of the input must be multiples of.
+        imgsz: The longest side that the network was trained or exported at, or None.
+        input_size: The (width, height) that a static export demands, or None.
+
+    Raises:
+        InputError: If a file cannot be run, or the members of an ensemble have different classes.
+
+    Example:
+        >>> model = DetectMultiBackend("best.pt", device="cpu")
+        >>> detections = non_max_suppression(model(torch.rand(1, 3, 384, 640)))
     """
 
     def __init__(
         self,
         weights: WeightsSource | Sequence[WeightsSource] = "yolov3.pt",
-        device: torch.device | str | int | None = torch.device("cpu"),  # noqa: B008
+        device: torch.device | str | int | None = CPU,
         dnn: bool = False,
         data: str | Path | None = None,
         fp16: bool = False,
@@ -43,86 +64,123 @@ class DetectMultiBackend(nn.Module):
             raise InputError("dnn=True is not carried over from ultralytics/yolov3; ONNX files run in ONNX Runtime")
         if fp16 and amp == "bf16":
             raise InputError("--half and --amp bf16 contradict each other; give one")
+        if fp16:
+            amp = "fp16"
         sources = locate_sources(weights)
-        self.path = next((source for source in sources if isinstance(source, Path)), None)
-        self.device = select_device(device)
+        paths = [source for source in sources if isinstance(source, Path)]
+        self.path: Path | None = next(iter(paths), None)
+        self.device: torch.device = select_device(device)
         check_cfg_is_used(cfg, sources)
-        members = [_open(source, self.device, "fp16" if fp16 else amp, fuse, cfg, data) for source in sources]
-        self.members: Any = nn.ModuleList(members)
-        unnamed = [member for member in members if not member.metadata.names]
-        for member in unnamed:
-            _name_classes(member, sources[members.index(member)], data)
-        self.needs_names = bool(unnamed) or any(isinstance(source, Path) and is_darknet(source) for source in sources)
-        _check_agreement(members)
 
-        first = members[0].metadata
-        self.names = dict(enumerate(first.names))
-        self.stride = max(member.metadata.stride for member in members)
-        self.channels = 3 if self.model is None else self.model.yaml["ch"]
-        self.dtype = members[0].dtype
-        self.fp16 = self.dtype == torch.float16
-        self.pt = all(isinstance(member, TorchNetwork) for member in members)
-        self.imgsz, self.run = first.imgsz, first.run
-        self.multi_label = any(member.metadata.multi_label for member in members)
-        self.thresholds = first.thresholds if len(members) == 1 else None
-        self.input_size = next(filter(None, (member.metadata.input_size for member in members)), None)
+        self.members = [open_network(source, self.device, amp, fuse, cfg, data) for source in sources]
+        self.networks = nn.ModuleList(self.members)  # so that `parameters` and `print` see them
+        self.needs_names = any(is_darknet(path) for path in paths)
+        for member, source in zip(self.members, sources, strict=True):
+            if not member.metadata.names:
+                self.needs_names = True
+                name_classes(member, source, data)
+        check_agreement(self.members)
+
+        first = self.members[0]
+        every = [member.metadata for member in self.members]
+        fixed_sizes = [metadata.input_size for metadata in every if metadata.input_size]
+        self.names: dict[int, str] = dict(enumerate(first.metadata.names))
+        self.stride: int = max(metadata.stride for metadata in every)
+        self.imgsz: int | None = first.metadata.imgsz
+        self.input_size: tuple[int, int] | None = next(iter(fixed_sizes), None)
+        self.channels: int = RGB_CHANNELS if self.model is None else self.model.yaml["ch"]
+        self.dtype: torch.dtype = first.dtype
+        self.fp16: bool = self.dtype == torch.float16
+        self.pt: bool = all(isinstance(member, TorchNetwork) for member in self.members)
+        self.run: dict[str, Any] = first.metadata.run
+        self.multi_label: bool = any(metadata.multi_label for metadata in every)
+        self.thresholds: list[float] | None = first.metadata.thresholds if len(every) == 1 else None
         self._warned_of_iou = False
 
     @property
-    def model(self) -> Any:
+    def model(self) -> Model | None:
         """The PyTorch network as it was prepared for inference; of an ensemble, the first. None for an export."""
-        return getattr(self.members[0], "model", None)
+        first = self.members[0]
+        return first.model if isinstance(first, TorchNetwork) else None
 
     @torch.no_grad()
-    def forward(self, im: Tensor, augment: bool = False, visualize: bool = False) -> Any:
-        """Return fp32 (batch, boxes, 5 + nc) for (batch, 3, height, width) RGB images in 0..1.
+    def forward(
+        self, im: Tensor, augment: bool = False, visualize: bool = False
+    ) -> Tensor | list[Tensor | list[Tensor] | None]:
+        """Return every box of every image.
 
-        As in ultralytics/yolov3, PyTorch models give the list `[decoded, raw logits or None]`. An export with NMS
-        gives its detections, (batch, n, 6).
+        Args:
+            im: (batch, 3, height, width) RGB images in 0..1.
+            augment: Whether to add the boxes of a mirrored and a smaller view of each image.
+            visualize: Must be False. See `feature_maps`.
+
+        Returns:
+            fp32 (batch, boxes, 5 + nc): cx, cy, w, h in pixels, objectness and one probability per class. As in
+            ultralytics/yolov3, PyTorch weights give the list `[that tensor, raw logits or None]`. An export with NMS
+            gives its detections, (batch, n, 6).
         """
         if visualize:
             raise InputError("visualize=True is not carried over; feature_maps(images) returns each layer's output")
         self._check_input(im, channels_last=False)
-        if (augment or len(self.members) > 1) and any(member.metadata.nms_conf is not None for member in self.members):
-            raise InputError("the output of an export with NMS cannot be pooled here; use `candidates`")
-        outputs = [(view, member(view.images)) for member in self.members for view in self._views(member, im, augment)]
-        if len(outputs) == 1:
-            _, (decoded, raw) = outputs[0]
+        if augment or len(self.members) > 1:
+            decoded, raw = self._pooled(im, augment), None
         else:
-            decoded, raw = torch.cat([view.restore(rows) for view, (rows, _) in outputs], 1), None
+            decoded, raw = self.members[0](im)
         return [decoded, raw] if self.pt else decoded
 
     @torch.no_grad()
     def candidates(self, images: Tensor, min_objectness: float, augment: bool = False) -> tuple[Tensor, Tensor]:
-        """Return the image indices (n,) and fp32 rows (n, 5 + nc) of the boxes above an objectness, for `Suppression`.
+        """Return only the likely boxes, which is faster than calling the model.
 
-        `images` is (batch, height, width, 3) uint8 RGB. A row is cx, cy, w, h in pixels, objectness, class scores.
+        Args:
+            images: (batch, height, width, 3) uint8 RGB.
+            min_objectness: The objectness that a box must exceed.
+            augment: Whether to add the boxes of a mirrored and a smaller view of each image.
+
+        Returns:
+            The image index of each box, (n,), and its fp32 row, (n, 5 + nc): cx, cy, w, h in pixels, objectness and
+            one probability per class.
+
+        Example:
+            >>> image_indices, rows = model.candidates(torch.zeros(2, 384, 640, 3, dtype=torch.uint8), 0.25)
         """
         self._check_input(images, channels_last=True)
-        indices, rows = [], []
+        all_indices, all_rows = [], []
         for member in self.members:
-            for view in self._views(member, member.prepare(images), augment):
-                index, found = member.candidates(view.images, min_objectness)
+            for view in _views(member, member.prepare(images), augment):
+                image_indices, rows = member.candidates(view.images, min_objectness)
                 if augment:
-                    found = view.restore(found)
-                    kept = found[:, 4] > min_objectness
-                    index, found = index[kept], found[kept]
-                indices.append(index)
-                rows.append(found)
-        return (indices[0], rows[0]) if len(rows) == 1 else (torch.cat(indices), torch.cat(rows))
+                    rows = view.restore(rows)
+                    kept = ~(rows[:, Decoded.OBJECTNESS] <= min_objectness)  # NaN is kept, to be reported
+                    image_indices, rows = image_indices[kept], rows[kept]
+                all_indices.append(image_indices)
+                all_rows.append(rows)
+                self._check_finite(rows, member)
+        if len(all_rows) == 1:
+            return all_indices[0], all_rows[0]
+        return torch.cat(all_indices), torch.cat(all_rows)
 
     @torch.no_grad()
     def feature_maps(self, images: Tensor) -> dict[str, Tensor]:
-        """Return each layer's fp32 (channels, height, width) for the first of (batch, height, width, 3) uint8."""
+        """Return the output of each layer for the first image. Exports do not have these.
+
+        Args:
+            images: (batch, height, width, 3) uint8 RGB.
+
+        Returns:
+            fp32 (channels, height, width) per layer, under names such as "stage0_Conv".
+        """
         first = self.members[0]
         if not isinstance(first, TorchNetwork):
             raise InputError(f"{self.path}: an export does not show its layers; --visualize needs its source weights")
         maps: dict[str, Tensor] = {}
 
         def keep(layer: nn.Module, _: object, output: Tensor) -> None:
-            maps[f"stage{len(maps)}_{type(layer).__name__}"] = output[0].to("cpu", torch.float32, copy=True)
+            name = f"stage{len(maps)}_{type(layer).__name__}"
+            maps[name] = output[0].to("cpu", torch.float32, copy=True)
 
-        hooks = [layer.register_forward_hook(keep) for layer in list(first.model.model)[:-1]]
+        *body, _ = first.model.model
+        hooks = [layer.register_forward_hook(keep) for layer in body]
         try:
             first.model.features(first.prepare(images[:1]))
         finally:
@@ -131,24 +189,45 @@ class DetectMultiBackend(nn.Module):
         return maps
 
     def warmup(self, imgsz: Sequence[int] = (1, 3, 640, 640)) -> None:
-        """Run once on a blank input of this shape, so that an accelerator's start-up is not timed. A CPU has none."""
-        if self.device.type != "cpu":
-            size = self.input_size[::-1] if self.input_size else imgsz[2:]
-            self(torch.zeros(*imgsz[:2], *size, device=self.device))
+        """Run once on a blank input, so that an accelerator's start-up is not timed. On a CPU this does nothing.
+
+        Args:
+            imgsz: The input's batch size, channels, height and width. A static export uses its own height and width.
+        """
+        if self.device.type == "cpu":
+            return
+        batch_size, channels, height, width = imgsz
+        if self.input_size:
+            width, height = self.input_size
+        self(torch.zeros(batch_size, channels, height, width, device=self.device))
 
     def check_iou(self, iou: float) -> None:
         """Warn, once, if an export's own NMS has already dropped boxes that this threshold would keep."""
-        built_in = min(iou if member.metadata.nms_iou is None else member.metadata.nms_iou for member in self.members)
-        if built_in < iou and not self._warned_of_iou:
+        built_in = [member.metadata.nms_iou for member in self.members if member.metadata.nms_iou is not None]
+        lowest = min(built_in, default=iou)
+        if lowest < iou and not self._warned_of_iou:
             self._warned_of_iou = True
-            log.warning(
-                f"the export has NMS built in at an IoU of {built_in:g}, so {iou:g} has no effect. Export again"
-            )
+            log.warning(f"the export has NMS built in at an IoU of {lowest:g}, so {iou:g} has no effect. Export again")
 
-    def _views(self, member: Network, images: Tensor, augment: bool) -> Iterator[View]:
-        if not augment:
-            return iter([View(images)])
-        return augmented_views(images, member.metadata.stride, keep_size=member.metadata.input_size is not None)
+    def _pooled(self, images: Tensor, augment: bool) -> Tensor:
+        """Return the boxes of every member and view together."""
+        if any(member.metadata.nms_conf is not None for member in self.members):
+            raise InputError("the output of an export with NMS cannot be pooled here; use `candidates`")
+        boxes = []
+        for member in self.members:
+            for view in _views(member, images, augment):
+                decoded, _ = member(view.images)
+                boxes.append(view.restore(decoded))
+        return torch.cat(boxes, 1)
+
+    def _check_finite(self, rows: Tensor, member: Network) -> None:
+        """Suppression would drop such rows, and so find nothing without saying why."""
+        if rows.sum().isfinite():
+            return
+        cause = "Its weights are damaged, or its training had diverged"
+        if member.dtype == torch.float16:
+            cause = "Half precision may not suit this device; use --amp off, or an export without `--half`"
+        raise InputError(f"{self.path or 'the network'} gave NaN or infinite outputs. {cause}")
 
     def _check_input(self, images: Tensor, channels_last: bool) -> None:
         layout = "(batch, height, width, 3)" if channels_last else "(batch, 3, height, width)"
@@ -158,7 +237,10 @@ class DetectMultiBackend(nn.Module):
             )
         if images.ndim != 4:
             raise InputError(f"images are a {layout} tensor, not one of {images.ndim} dimensions")
-        channels, height, width = (images.movedim(-1, 1) if channels_last else images).shape[1:]
+        if channels_last:
+            _, height, width, channels = images.shape
+        else:
+            _, channels, height, width = images.shape
         if channels != self.channels:
             raise InputError(f"the network takes images with {self.channels} channels, not {channels}")
         if self.input_size not in (None, (width, height)):
@@ -170,38 +252,8 @@ class DetectMultiBackend(nn.Module):
             raise InputError(f"images are {layout} with sides in multiples of {self.stride}, not {height} x {width}")
 
 
-def _open(
-    source: Path | Weights, device: torch.device, amp: str, fuse: bool, cfg: str | None, data: str | Path | None
-) -> Network:
-    if isinstance(source, Path) and export_format(source):
-        from .runtimes import open_export
-
-        return open_export(source, device, amp)
-    dtype = select_dtype(amp, device)
-    if isinstance(source, Weights):
-        return TorchNetwork(source, device, dtype, copy=True, fuse=fuse)
-    return TorchNetwork(read_for_inference(source, cfg, data), device, dtype, copy=False, fuse=fuse)
-
-
-def _name_classes(export: Any, path: object, data: str | Path | None) -> None:
-    names = names_in(data) if data else numbered_names(export.class_count)
-    if len(names) != export.class_count:
-        raise InputError(f"{path} has {export.class_count} unnamed classes, but {data} names {len(names)}")
-    export.metadata.names = names
-
-
-def _check_agreement(members: Sequence[Network]) -> None:
-    """Pooling boxes makes sense only if each class index means the same to every member."""
-    names = members[0].metadata.names
-    for number, member in enumerate(members[1:], 2):
-        others = member.metadata.names
-        if len(others) != len(names):
-            raise InputError(f"an ensemble shares its classes, but model 1 has {len(names)} and {number} {len(others)}")
-        differing = [(ours, theirs) for ours, theirs in zip(names, others, strict=True) if ours != theirs]
-        if differing:
-            example = f"model 1 has {differing[0][0]!r} where model {number} has {differing[0][1]!r}"
-            if len(differing) == len(names) or any(theirs in names for _, theirs in differing):
-                raise InputError(f"an ensemble shares its classes and their order, but {example}")
-            log.warning(f"{example}; taking them for one class ({len(differing)} names differ)")
-    if len({member.metadata.input_size for member in members} - {None}) > 1:
-        raise InputError("the exports of an ensemble need the same input size")
+def _views(member: Network, images: Tensor, augment: bool) -> Iterator[View]:
+    if not augment:
+        return iter([View(images)])
+    is_static = member.metadata.input_size is not None
+    return augmented_views(images, member.metadata.stride, keep_size=is_static)

@@ -1,8 +1,12 @@
 """Non-maximum suppression as ONNX operators, appended to an exported network."""
 
-from typing import Any
+from typing import TYPE_CHECKING
 
+from ...utils.columns import Decoded
 from ...utils.optional import require
+
+if TYPE_CHECKING:
+    from onnx import ModelProto
 
 # The operators that changed between opsets 12 and 20 (Squeeze, Split and the reductions) are avoided.
 _GRAPH = """
@@ -62,7 +66,9 @@ _BEST_LABEL = """
 """
 
 
-def append_nms(network: Any, class_count: int, multi_label: bool, conf: float, iou: float, max_det: int) -> Any:
+def append_nms(
+    network: "ModelProto", class_count: int, multi_label: bool, conf: float, iou: float, max_det: int
+) -> "ModelProto":
     """Return an ONNX model that reduces `network`'s output, `decoded`, to `output0`.
 
     That is (batch, max_det, 6): x1, y1, x2, y2, confidence, class, most confident first, then rows of zeros.
@@ -71,7 +77,7 @@ def append_nms(network: Any, class_count: int, multi_label: bool, conf: float, i
     text = _GRAPH.format(
         ir_version=network.ir_version,
         opset=network.opset_import[0].version,
-        columns=5 + class_count,
+        columns=Decoded.FIRST_CLASS + class_count,
         choose_labels=_EVERY_LABEL if multi_label else _BEST_LABEL,
         conf=conf,
         iou=iou,
@@ -79,6 +85,7 @@ def append_nms(network: Any, class_count: int, multi_label: bool, conf: float, i
     )
     suppression = onnx.compose.add_prefix(onnx.parser.parse_model(text), "nms/", rename_outputs=False)
     merged = onnx.compose.merge_models(network, suppression, [("decoded", "nms/decoded")])
-    batch = [ports[0].type.tensor_type.shape.dim[0] for ports in (merged.graph.input, merged.graph.output)]
-    batch[1].CopyFrom(batch[0])
+    input_batch = merged.graph.input[0].type.tensor_type.shape.dim[0]
+    output_batch = merged.graph.output[0].type.tensor_type.shape.dim[0]
+    output_batch.CopyFrom(input_batch)
     return merged

@@ -17,9 +17,11 @@ def for_inference(
 ) -> Model:
     """Return the model fused, channels_last and frozen, its body in `dtype`. The head and its anchors stay fp32.
 
-    Call `candidates` or `decoded` on the result. Without `copy`, the given model itself is changed.
+    Without `copy`, the given model itself is changed.
     """
-    model = (deepcopy(model) if copy else model).to(device).requires_grad_(False).eval()
+    if copy:
+        model = deepcopy(model)
+    model.to(device).requires_grad_(False).eval()
     if fuse:
         model.fuse()
         if winograd_is_faster(device, dtype):
@@ -30,21 +32,15 @@ def for_inference(
     return model
 
 
-@torch.no_grad()
-def candidates(model: Model, images: Tensor, min_objectness: float) -> tuple[Tensor, Tensor]:
-    """The sparse route: image indices (n,) and decoded fp32 rows (n, 5 + nc), ready for `Suppression`."""
-    return model.head.candidates(model.features(images), min_objectness)
-
-
-@torch.no_grad()
-def decoded(model: Model, images: Tensor) -> tuple[Tensor, list[Tensor]]:
-    """The dense route: fp32 (batch, boxes, 5 + nc) and the raw logits."""
-    return model.head([features.float() for features in model.features(images)])
-
-
 def metadata_of(weights: Weights) -> Metadata:
-    names, stride = list(weights.model.names), int(weights.model.stride.max())
-    return Metadata(names, stride, weights.imgsz, weights.multi_label, weights.thresholds, weights.run)
+    return Metadata(
+        names=list(weights.model.names),
+        stride=int(weights.model.stride.max()),
+        imgsz=weights.imgsz,
+        multi_label=weights.multi_label,
+        thresholds=weights.thresholds,
+        run=weights.run,
+    )
 
 
 class TorchNetwork(Network):
@@ -55,7 +51,10 @@ class TorchNetwork(Network):
         self.model = for_inference(weights.model, device, dtype, copy=copy, fuse=fuse)
 
     def forward(self, images: Tensor) -> tuple[Tensor, list[Tensor]]:
-        return decoded(self.model, images.to(self.device, self.dtype, memory_format=torch.channels_last))
+        images = images.to(self.device, self.dtype, memory_format=torch.channels_last)
+        features = self.model.features(images)
+        return self.model.head([feature_map.float() for feature_map in features])
 
     def candidates(self, images: Tensor, min_objectness: float) -> tuple[Tensor, Tensor]:
-        return candidates(self.model, images, min_objectness)
+        """The sparse route, which computes boxes and classes only at the cells above the threshold."""
+        return self.model.head.candidates(self.model.features(images), min_objectness)

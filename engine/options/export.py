@@ -7,14 +7,17 @@ from typing import Any
 from ...utils.errors import InputError
 from .base import DEVICE_TYPES, MAX_IMAGE_SIZE, Options, check_sides, flag, option
 from .detect import DEFAULT_CONFIDENCE, DEFAULT_IOU
+from .formats import FORMAT_NAMES
+
+STEP_OF_SETTING = {"conf_thres": "nms", "iou_thres": "nms", "max_det": "nms", "calibration_images": "int8"}
 
 
 @dataclass
 class ExportOptions(Options):
-    """Convert weights to TorchScript, ONNX or OpenVINO. Each export is saved beside them, once it has been checked."""
+    """Convert weights for deployment. Each export is checked against the weights, and then saved beside them."""
 
     weights: str = option("best.pt", "a checkpoint or Darknet weights; best.pt is the newest run's")
-    include: list[str] = option(["torchscript"], "the formats to write", choices=("torchscript", "onnx", "openvino"))
+    include: list[str] = option(["torchscript"], "the formats to write", choices=FORMAT_NAMES)
     cfg: str | None = option(None, "the .cfg of Darknet weights, when it is not beside them")
     data: str | None = option(
         None,
@@ -26,7 +29,7 @@ class ExportOptions(Options):
         low=1,
         high=MAX_IMAGE_SIZE,
     )
-    batch_size: int = option(1, "the images in a static input", low=1, high=1024)
+    batch_size: int = option(1, "the number of images in a static input", low=1, high=1024)
     dynamic: bool = option(False, "take any batch size, height and width")
     device: str = option(
         "cpu", "where TorchScript is traced, and so runs, and where exports are checked", accepts=DEVICE_TYPES
@@ -47,24 +50,12 @@ class ExportOptions(Options):
         if not self.include:
             raise InputError("--include needs at least one format")
         check_sides(self.imgsz)
-        if self.int8 and "openvino" not in self.include:
-            raise InputError("--int8 is for OpenVINO; add --include openvino")
-        if self.int8 and self.half and self.include == ["openvino"]:
-            raise InputError("--half and --int8 contradict each other; give one")
-        if self.nms and "torchscript" in self.include:
-            raise InputError("--nms is for --include onnx and openvino, not torchscript")
 
     @classmethod
     def from_keywords(cls, keywords: Mapping[str, Any]) -> "ExportOptions":
-        """Also refuse a setting of a step that is not taken."""
+        """Also refuse a setting of a step that is not taken. The exporter checks what each format can do."""
         options = super().from_keywords(keywords)
-        has_graph = options.include != ["torchscript"]
-        for names, is_used, needed in (
-            (("conf_thres", "iou_thres", "max_det"), options.nms, "--nms"),
-            (("calibration_images",), options.int8, "--int8"),
-            (("opset", "simplify"), has_graph, "--include onnx"),
-        ):
-            for name in names:
-                if not is_used and name in options.given and getattr(options, name) is not False:
-                    raise InputError(f"{flag(name)} has no effect without {needed}")
+        for setting, step in STEP_OF_SETTING.items():
+            if setting in options.given and not getattr(options, step):
+                raise InputError(f"{flag(setting)} has no effect without {flag(step)}")
         return options

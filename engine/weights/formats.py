@@ -1,12 +1,13 @@
-"""The file names of the export formats."""
+"""Telling an export from weights by its name: best.FORMAT for a file, and best_FORMAT_model for a folder."""
 
 from pathlib import Path
 
-ENDINGS = {"torchscript": ".torchscript", "onnx": ".onnx", "openvino": "_openvino_model"}
+from ..options.formats import FORMAT_NAMES
 
 
 def export_format(path: Path) -> str | None:
-    """Return the format of an export, or None for anything else. OpenVINO's is a folder, or the .xml in it."""
-    if path.suffix.lower() == ".xml" or (path.is_dir() and any(path.glob("*.xml"))):
-        return "openvino"
-    return next((name for name, ending in ENDINGS.items() if path.name.lower().endswith(ending)), None)
+    """Return the format that a file or folder is named after, or None."""
+    for name in FORMAT_NAMES:
+        if path.name.lower().endswith((f".{name}", f"_{name}_model")):
+            return name
+    return None

@@ -1,0 +1,109 @@
+"""OpenVINO: a folder with the graph (.xml), its weights (.bin) and its metadata (.yaml). It runs on the CPU."""
+
+import io
+import logging
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import torch
+import yaml
+from torch import Tensor
+
+from ....data.files.yaml_files import read_yaml
+from ....utils.optional import require
+from ...devices import select_dtype
+from ..exported import CPU, ExportedNetwork, Shape, unreadable, warn_unless_cpu
+from ..metadata import from_entries, to_entries
+from ..onnx_graph import build_onnx
+from ..record import ExportFormat, ExportJob, ReadBatch
+
+if TYPE_CHECKING:
+    from openvino import ConstOutput, Model
+
+TYPE_NAMES = {torch.float32: "f32", torch.bfloat16: "bf16", torch.float16: "f16"}
+DTYPES = {name: dtype for dtype, name in TYPE_NAMES.items()}
+
+
+def write_openvino(job: ExportJob, folder: Path) -> None:
+    """The graph is fp32 even for fp16 weights, because OpenVINO chooses its own precision when it runs."""
+    openvino = require("openvino", "Exporting to OpenVINO")
+    # Unlike read_model, this fuses SiLU into one operation, which quantization would otherwise take apart.
+    model = openvino.convert_model(io.BytesIO(build_onnx(job).SerializeToString()))
+    if job.precision == "int8":
+        model = _quantize(model, job.calibration)
+
+    folder.mkdir()
+    xml = folder / f"{job.stem}.xml"
+    openvino.save_model(model, str(xml), compress_to_fp16=job.precision == "fp16")
+    text = yaml.safe_dump(to_entries(job.metadata), sort_keys=False, width=float("inf"))
+    xml.with_suffix(".yaml").write_text(text, encoding="utf-8")
+
+
+def _quantize(model: "Model", batches: Sequence[ReadBatch]) -> "Model":
+    nncf = require("nncf", "--int8")
+    # If the input of a Pad were quantized, as in yolov3-tiny, the convolution after it would fall back to floats.
+    left_in_floats = nncf.IgnoredScope(names=list(_decoding_operations(model)), types=["Pad"], validate=False)
+    nncf.set_log_level(logging.ERROR)
+    return nncf.quantize(
+        model,
+        nncf.Dataset(batches, lambda read_batch: read_batch().numpy()),
+        preset=nncf.QuantizationPreset.MIXED,
+        subset_size=len(batches),
+        ignored_scope=left_in_floats,
+    )
+
+
+def _decoding_operations(model: "Model") -> Iterator[str]:
+    """Name the operations after the last convolutions. They mix pixels with probabilities, which 8 bits cannot hold."""
+    feeds_convolution = set()
+    for node in reversed(model.get_ordered_ops()):
+        if "Convolution" in node.get_type_name() or node.get_name() in feeds_convolution:
+            feeds_convolution |= {source.get_node().get_name() for source in node.input_values()}
+        elif node.get_type_name() != "Constant":
+            yield node.get_friendly_name()
+
+
+class OpenVinoNetwork(ExportedNetwork):
+    def __init__(self, path: Path, device: torch.device, amp: str) -> None:
+        openvino = require("openvino", f"Running {path}")
+        xml = FORMAT.graph_file(path)
+        warn_unless_cpu(path, device)
+        settings = {
+            "PERFORMANCE_HINT": "LATENCY",
+            "INFERENCE_NUM_THREADS": torch.get_num_threads(),
+            "INFERENCE_PRECISION_HINT": TYPE_NAMES[select_dtype(amp, CPU)],
+            "ENABLE_CPU_PINNING": False,  # two pinned processes would choose the same cores
+        }
+        try:
+            compiled = openvino.Core().compile_model(str(xml), "CPU", settings)
+        except RuntimeError as error:
+            raise unreadable(path, "an OpenVINO model", error) from error
+
+        chosen_type = compiled.get_property("INFERENCE_PRECISION_HINT").get_type_name()
+        dtype = DTYPES.get(chosen_type, torch.float32)
+        metadata_file = xml.with_suffix(".yaml")
+        entries = read_yaml(metadata_file) if metadata_file.is_file() else {}
+        super().__init__(from_entries(entries), _shape(compiled.input(0)), _shape(compiled.output(0)), device, dtype)
+        self.compiled = compiled
+
+    def infer(self, images: Tensor) -> Tensor:
+        # A request of its own lets threads share the network, and lets the result keep its memory without a copy.
+        request = self.compiled.create_infer_request()
+        outputs = request.infer([images.numpy()], share_inputs=True, share_outputs=True)
+        return torch.from_numpy(outputs[0])
+
+
+def _shape(port: "ConstOutput") -> Shape:
+    return [side.get_length() if side.is_static else None for side in port.get_partial_shape()]
+
+
+FORMAT = ExportFormat(
+    ending="_openvino_model",
+    write=write_openvino,
+    open=OpenVinoNetwork,
+    options=("batch_size", "dynamic", "half", "int8", "nms", "opset", "simplify"),
+    packages=("onnx", "openvino"),
+    int8_packages=("nncf",),
+    graph_suffix=".xml",
+)

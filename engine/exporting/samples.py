@@ -1,0 +1,73 @@
+"""The images that an export is calibrated and checked on."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+import torch
+from torch import Tensor
+
+from ...data.images import read_image
+from ...data.letterbox import Letterbox, scaled_size
+from ...data.reading.read import describe_dataset, read_dataset
+from ...utils.errors import InputError, NoLabelsError
+from ..backends.exported import CPU
+from ..devices import network_input
+from ..options.export import ExportOptions
+from ..weights.locate import is_names_file
+
+PATTERN_GRIDS = (4, 16, 64)  # the blobs per side, in each layer of the pattern
+
+
+@dataclass(frozen=True)
+class Samples:
+    """Images of `--data` or, if there are none, a generated pattern."""
+
+    paths: list[str]
+
+    def batch(self, start: int, count: int, size: tuple[int, int]) -> Tensor:
+        """Return (count, 3, height, width) in 0..1 for a `size` of (width, height). The images repeat if need be."""
+        if self.paths:
+            paths = [self.paths[index % len(self.paths)] for index in range(start, start + count)]
+            images = torch.from_numpy(np.stack([_letterboxed(path, size) for path in paths]))
+        else:
+            images = pattern_images(count, size)
+        return network_input(images, CPU, torch.float32).contiguous()
+
+
+def choose_samples(options: ExportOptions) -> Samples:
+    """Choose from all over the training split of `--data`, so that calibration does not see what is scored."""
+    data = options.data
+    if not data or is_names_file(data):
+        if options.int8:
+            raise InputError("--int8 is calibrated on images like those it will see; give a folder of them as --data")
+        return Samples([])
+
+    splits = describe_dataset(data).splits
+    split = "train" if "train" in splits else next(iter(splits), "train")
+    try:
+        paths = read_dataset(data, split, skip_bad=True).paths
+    except NoLabelsError as error:
+        paths = np.array(error.images)
+    shuffled = np.random.default_rng(0).permutation(paths)
+    return Samples(shuffled[: options.calibration_images].tolist())
+
+
+def pattern_images(count: int, size: tuple[int, int]) -> Tensor:
+    """Return (count, height, width, 3) uint8 images of (width, height), with blobs of several sizes and fine noise."""
+    random = np.random.default_rng(0)
+    width, height = size
+    levels_per_layer = 255 // len(PATTERN_GRIDS)
+    images = np.zeros((count, height, width, 3), np.uint8)
+    for image in images:
+        for grid in PATTERN_GRIDS:
+            blobs = random.integers(0, levels_per_layer, (grid, grid, 3), np.uint8)
+            cv2.add(image, cv2.resize(blobs, size), dst=image)
+    return torch.from_numpy(images)
+
+
+def _letterboxed(path: str, size: tuple[int, int]) -> np.ndarray:
+    image = read_image(path, max(size))
+    height, width = image.shape[:2]
+    letterbox = Letterbox((width, height), scaled_size((width, height), size), size)
+    return letterbox.draw(image)

@@ -1,0 +1,64 @@
+"""Small networks and their exports. The reference is always the plain, unfused Model."""
+
+from functools import cache
+from pathlib import Path
+
+import pytest
+import torch
+from torch import nn
+
+from yolov3 import InputError, Model, export
+from yolov3.engine.exporting.samples import pattern_images
+from yolov3.engine.weights.checkpoint import Weights, save_checkpoint, to_checkpoint
+from yolov3.models.spec import read_spec
+from yolov3.utils.optional import require
+
+ROOT = Path(__file__).parents[2]
+NAMES = ["no", "猫's: a\tb", "007"]
+PICTURES = pattern_images(5, (96, 64))
+IMAGES = PICTURES.permute(0, 3, 1, 2) / 255
+
+
+@cache
+def lively_model(seed=0, names=tuple(NAMES)):
+    """An untrained network whose outputs vary with its input, and are confident here and there. Do not change it."""
+    torch.manual_seed(seed)
+    model = Model(read_spec("yolov3-tiny.yaml") | {"width_multiple": 0.25}, nc=len(names)).requires_grad_(False)
+    for module in model.modules():
+        if isinstance(module, nn.BatchNorm2d):
+            module.momentum = 1.0
+    model(IMAGES)
+    for conv in model.head.m:
+        conv.weight *= 2
+        conv.bias.zero_()
+    model.names = list(names)
+    return model.eval()
+
+
+def saved(model, folder, **known):
+    save_checkpoint(to_checkpoint(Weights(model, **known)), folder / "net.pt")
+    return folder / "net.pt"
+
+
+def exported(model, folder, include, known=None, **options):
+    if include != "torchscript":
+        needs(include)
+    (path,) = export.run(weights=saved(model, folder, **known or {}), include=include, imgsz=[64, 96], **options)
+    return path
+
+
+def needs(*packages):
+    """Skip like importorskip, whose plain import would start the packages' telemetry."""
+    for package in packages:
+        try:
+            require(package, "this test")
+        except InputError as error:
+            pytest.skip(str(error))
+
+
+def assert_candidates(found, decoded, floor, tolerance=1e-3):
+    indices, rows = found
+    assert 0 < len(rows) == (decoded[..., 4] > floor).sum() < decoded[..., 4].numel()
+    for index, expected in enumerate(decoded):
+        distances = torch.cdist(rows[indices == index], expected[expected[:, 4] > floor], p=float("inf"))
+        assert max(distances.amin(0).max(), distances.amin(1).max()) < tolerance * 10
