@@ -13,10 +13,11 @@ from .files.yaml_files import read_yaml
 
 BUNDLED_FOLDER = "data/hyps"
 OPTIMIZERS = ("SGD", "Adam", "AdamW", "Muon")
-UNUSED_KEYS = {"iou_t": "", "copy_paste": "it acts on polygons, which are read as boxes"}
+UNUSED_KEYS = ("iou_t", "copy_paste")  # in ultralytics/yolov3's files
 
 
 def _between(default: float, low: float, high: float = math.inf) -> Any:
+    """Declare a number and its limits. The result is `Any` for the same reason as that of `dataclasses.field`."""
     return field(default=default, metadata={"range": (low, high)})
 
 
@@ -88,34 +89,37 @@ def read_hyp(name: str | Path) -> dict[str, Any]:
     path = locate_hyp(name)
     values: dict[str, Any] = {}
     for key, value in read_yaml(path).items():
-        if key in UNUSED_KEYS:
-            if UNUSED_KEYS[key] and _number(path, key, value):
-                log.warning(f"{path}: {key} has no effect: {UNUSED_KEYS[key]}")
-        elif key == "optimizer":
-            if value not in OPTIMIZERS:
-                raise InputError(f"{path}: optimizer is one of {', '.join(OPTIMIZERS)}, not {value!r}")
-            values[key] = value
-        elif key not in RANGES:
-            raise InputError(f"{path}: unknown key {key!r}.{suggestion(key, RANGES)}")
-        elif key == "cls_pw" and isinstance(value, list):
-            values[key] = [_number(path, key, weight) for weight in value]
-        elif key == "cls_pw" and isinstance(value, dict):
-            values[key] = {class_name: _number(path, key, weight) for class_name, weight in value.items()}
-        else:
-            values[key] = _number(path, key, value)
+        if key == "copy_paste" and _number(path, key, value) > 0:
+            log.warning(f"{path}: copy_paste has no effect: it acts on polygons, which are read as boxes")
+        if key not in UNUSED_KEYS:
+            values[key] = _checked_value(path, key, value)
     if not values:
         raise InputError(f"{path} sets no hyperparameter")
     return values
 
 
+def _checked_value(path: Path, key: str, value: Any) -> str | float | list[float] | dict[str, float]:
+    if key == "optimizer":
+        if value not in OPTIMIZERS:
+            raise InputError(f"{path}: optimizer is one of {', '.join(OPTIMIZERS)}, not {value!r}")
+        return value
+    if key not in RANGES:
+        raise InputError(f"{path}: unknown key {key!r}.{suggestion(key, RANGES)}")
+    if key == "cls_pw" and isinstance(value, list):
+        return [_number(path, key, weight) for weight in value]
+    if key == "cls_pw" and isinstance(value, dict):
+        return {class_name: _number(path, key, weight) for class_name, weight in value.items()}
+    return _number(path, key, value)
+
+
 def _number(path: Path, key: str, text: Any) -> float:
-    low, high = RANGES.get(key, (0, 1))
     try:
         number = float(text)
     except (TypeError, ValueError):
         raise InputError(f"{path}: {key} must be a number such as 0.5, not {text!r}") from None
-    if not (low <= number <= high and math.isfinite(number)):
-        raise InputError(
-            f"{path}: {key} must be {low:g} {'or more' if high == math.inf else f'to {high:g}'}, not {text}"
-        )
-    return number
+    low, high = RANGES.get(key, (0, 1))
+    if math.isfinite(number) and low <= number <= high:
+        return number
+    if high == math.inf:
+        raise InputError(f"{path}: {key} must be {low:g} or more, not {text}")
+    raise InputError(f"{path}: {key} must be {low:g} to {high:g}, not {text}")

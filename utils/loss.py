@@ -1,14 +1,26 @@
 """YOLOv3's loss: CIoU for boxes, BCE for objectness everywhere, and BCE for classes at matched cells only."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
-from .loss_inputs import checked_targets, find_attribute, find_head, is_eager_cpu, per_class_weights, raw_logits
-from .loss_terms import binary_loss, complete_iou
-from .matching import SLOTS, Assignment, assign, merge_labels
+from .columns import Target
+from .loss_inputs import (
+    Predictions,
+    checked_targets,
+    find_attribute,
+    find_head,
+    is_eager_cpu,
+    per_class_weights,
+    raw_logits,
+)
+from .loss_terms import binary_loss, complete_iou, decode_boxes, split_logits
+from .matching import Assignment, Matches, assign, list_matches, merge_labels
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
 
 DEFAULT_HYP = {
     "box": 0.05,
@@ -20,205 +32,296 @@ DEFAULT_HYP = {
     "fl_gamma": 0.0,
     "label_smoothing": 0.0,
 }
-MAX_DARKNET_EXPONENT = 8.0
+
+# The weight of each scale's objectness term, from the finest scale on.
+THREE_SCALE_BALANCE = (4.0, 1.0, 0.4)
+OTHER_BALANCE = (4.0, 1.0, 0.25, 0.06, 0.02)
+MAX_SCALES = len(OTHER_BALANCE)
+AUTOBALANCE_RATE = 0.0001
+AUTOBALANCE_STRIDE = 16  # the scale whose weight stays 1
+FINEST_STRIDE = 8.0  # assumed for a head that has no `stride`
 
 
-class Matches(NamedTuple):
-    """The k cells that answer for objects, scale after scale. On a GPU they include unmatched cells of weight 0."""
+class BuiltTargets(NamedTuple):
+    """The matches, with one entry per scale in each list and one row per label in each tensor."""
 
-    batch_size: int
-    cells: list[Tensor]  # a scale: indices into its flattened (batch, height, width) grid
-    boxes: Tensor  # (k, 4): centre relative to the cell, and size, in cells
-    anchors: Tensor  # (k, anchors, 2) in cells
-    classes: Tensor  # (k, nc) bool, multi-hot
-    weights: Tensor  # (k, anchors): each match's share of its scale's mean
-
-
-class _SplitLogits(torch.autograd.Function):
-    """Take objectness and the matched cells from dense logits, with one dense gradient in place of two and a sum."""
-
-    @staticmethod
-    def forward(ctx: Any, logits: Tensor, cells: Tensor) -> tuple[Tensor, Tensor]:
-        height, width = logits.shape[2:4]
-        index = cells // (height * width), cells // width % height, cells % width
-        ctx.save_for_backward(*index)
-        ctx.shape = logits.shape
-        by_cell = logits.permute(0, 2, 3, 1, 4)
-        return by_cell[..., 4].clone(memory_format=torch.contiguous_format).flatten(0, 2), by_cell[index]
-
-    @staticmethod
-    def backward(ctx: Any, objectness_grad: Tensor, matched_grad: Tensor) -> tuple[Tensor, None]:
-        batch, anchors, height, width, outputs = ctx.shape
-        image, row, column = (index[:, None] for index in ctx.saved_tensors)
-        rows = ((image * anchors + torch.arange(anchors, device=image.device)) * height + row) * width + column
-        grad = objectness_grad.new_zeros(ctx.shape)
-        grad[..., 4] = objectness_grad.unflatten(0, (batch, height, width)).permute(0, 3, 1, 2)
-        grad.view(-1, outputs).index_add_(0, rows.flatten(), matched_grad.flatten(0, 1))
-        return grad, None
+    classes: list[Tensor]  # (m,)
+    boxes: list[Tensor]  # (m, 4): centre relative to the cell, and size, in cells
+    indices: list[tuple[Tensor, Tensor, Tensor, Tensor]]  # image, anchor, row, column
+    anchors: list[Tensor]  # (m, 2) in cells
 
 
 class ComputeLoss:
-    """`loss, items = ComputeLoss(model)(preds, targets)`.
+    """YOLOv3's training loss, for our models and for any other with an anchor-based head.
 
-    `hyp` is a mapping with any of DEFAULT_HYP's keys; without it `model.hyp` is used, and then the defaults.
-    `autobalance` slowly reweighs the scales' objectness terms towards equal losses.
+    Args:
+        model: The network, bare, DDP-wrapped or compiled. Its head is the last module that has `nc` and `anchors`,
+            (scales, anchors, 2) in cells.
+        autobalance: Slowly reweigh the scales' objectness terms towards equal losses.
+        hyp: Values for any of `box`, `obj`, `cls`, `obj_pw`, `cls_pw`, `anchor_t`, `fl_gamma` and `label_smoothing`.
+            Without it, `model.hyp` is used, and then the defaults.
+
+    Raises:
+        ValueError: The model has no such head, or a value in `hyp` is wrong.
+
+    Example:
+        >>> model = Model("yolov3-tiny.yaml", nc=3)
+        >>> compute_loss = ComputeLoss(model)
+        >>> targets = torch.tensor([[0, 2, 0.5, 0.5, 0.3, 0.4]])  # image, class, cx, cy, w, h
+        >>> loss, items = compute_loss(model(torch.rand(1, 3, 64, 64)), targets)
+        >>> loss.backward()
     """
+
+    TERMS = ("box", "obj", "cls")
 
     def __init__(self, model: nn.Module, autobalance: bool = False, hyp: Mapping[str, Any] | None = None) -> None:
         head = find_head(model)
-        self.anchors: Tensor = torch.as_tensor(head.anchors)
-        if self.anchors.ndim != 3 or self.anchors.shape[2] != 2 or not 1 <= len(self.anchors) <= 5:
-            raise ValueError(f"anchors must be (1 to 5 scales, anchors, 2), not {tuple(self.anchors.shape)}")
-        self.nl, self.na = self.anchors.shape[:2]
+        self.anchors = torch.as_tensor(head.anchors)
+        shape = tuple(self.anchors.shape)
+        if len(shape) != 3 or shape[-1] != 2 or not 1 <= shape[0] <= MAX_SCALES:
+            raise ValueError(f"anchors must be (1 to {MAX_SCALES} scales, anchors, 2), not {shape}")
+        self.nl, self.na, _ = shape
         self.nc = int(head.nc)
-        self.darknet = getattr(head, "darknet", False)
-        stride = getattr(head, "stride", None)
-        self.strides = [8.0 * 2**i for i in range(self.nl)] if stride is None else [float(s) for s in stride]
+        self.darknet: bool = getattr(head, "darknet", False)
+        self.strides = _strides_of(head, self.nl)
 
-        given = find_attribute(model, "hyp") if hyp is None else hyp
-        self.hyp: dict[str, Any] = DEFAULT_HYP | dict(given or {})
-        self.cn = self.hyp["label_smoothing"] / 2
-        self.cp = 1 - self.cn
+        if hyp is None:
+            hyp = find_attribute(model, "hyp")
+        self.hyp: dict[str, Any] = DEFAULT_HYP | dict(hyp or {})
+        self.cn = self.hyp["label_smoothing"] / 2  # the target of a class that the object does not have
+        self.cp = 1 - self.cn  # and of one that it has
         self.autobalance = autobalance
-        finest_first = [4.0, 1.0, 0.4] if self.nl == 3 else [4.0, 1.0, 0.25, 0.06, 0.02]
-        self.balance = torch.tensor([finest_first[sorted(self.strides).index(s)] for s in self.strides])
+        self.balance = _initial_balance(self.strides)
         class_weights = per_class_weights(self.hyp["cls_pw"], self.nc, find_attribute(model, "names"))
-        self._class_pos_weight = class_weights if (class_weights != 1).any() else None
-        self._object_pos_weight = torch.tensor(float(self.hyp["obj_pw"])) if self.hyp["obj_pw"] != 1 else None
-        self._grids: dict[Any, Tensor] = {}
-        self._follow(self.anchors.device)
+        self._class_pos_weight = _unless_all_one(class_weights)
+        self._object_pos_weight = _unless_all_one(torch.tensor(float(self.hyp["obj_pw"])))
+        self._grids: dict[tuple[tuple[int, int], ...], Tensor] = {}
+        self._move_to(self.anchors.device)
 
     @classmethod
     def from_anchors(
-        cls, anchors: Any, strides: Sequence[float], nc: int, hyp: Mapping[str, Any] | None = None
+        cls, anchors: "Tensor | ArrayLike", strides: Sequence[float], nc: int, hyp: Mapping[str, Any] | None = None
     ) -> "ComputeLoss":
-        """Build without a model, from (scales, anchors, 2) anchors in pixels and each scale's stride."""
-        anchors, stride = (torch.as_tensor(values, dtype=torch.float32).cpu() for values in (anchors, strides))
-        if anchors.ndim != 3 or stride.shape != anchors.shape[:1]:
-            shapes = f"{tuple(anchors.shape)} and {tuple(stride.shape)}"
-            raise ValueError(f"anchors must be (scales, anchors, 2) in pixels and strides (scales,), not {shapes}")
-        head: Any = nn.Module()
-        head.anchors, head.stride, head.nc = anchors / stride.view(-1, 1, 1), stride, nc
-        return cls(head, hyp=hyp)
+        """Build the loss without a model.
 
-    def __call__(self, preds: Any, targets: Tensor | None) -> tuple[Tensor, Tensor]:
-        """Return the loss times the batch size, (1,), and its detached box, objectness and class terms, (3,).
+        Args:
+            anchors: (scales, anchors, 2) widths and heights in pixels.
+            strides: Each scale's stride in pixels.
+            nc: The number of classes.
+            hyp: As for the constructor.
 
-        `preds` is a list of raw logits, (batch, anchors, height, width, 5 + nc) a scale, or the evaluation tuple that
-        holds one. `targets` is (n, 6): image, class, cx, cy, w, h, normalised. Rows of one image with exactly the
-        same box are one object with several classes; rows of zero size are padding.
+        Returns:
+            The loss for a network whose outputs come in the order of `strides`.
+
+        Example:
+            >>> compute_loss = ComputeLoss.from_anchors([[[16, 16], [32, 48]], [[64, 64], [96, 128]]], [16, 32], nc=4)
         """
-        preds = raw_logits(preds, self.na, self.nc, self.strides)
-        matches = self.match([p.shape[2:4] for p in preds], len(preds[0]), targets, preds[0].device)
-        parts = [_SplitLogits.apply(p, cells) for p, cells in zip(preds, matches.cells, strict=True)]
-        return self.score([part[0] for part in parts], torch.cat([part[1] for part in parts]), matches)
+        in_pixels = torch.as_tensor(anchors, dtype=torch.float32).cpu()
+        stride = torch.as_tensor(strides, dtype=torch.float32).cpu()
+        if in_pixels.ndim != 3 or stride.shape != in_pixels.shape[:1]:
+            shapes = f"{tuple(in_pixels.shape)} and {tuple(stride.shape)}"
+            raise ValueError(f"anchors must be (scales, anchors, 2) in pixels and strides (scales,), not {shapes}")
+        return cls(_BareHead(in_pixels, stride, nc), hyp=hyp)
+
+    def __call__(self, preds: Predictions, targets: Tensor | None) -> tuple[Tensor, Tensor]:
+        """Compute the loss of a batch.
+
+        Args:
+            preds: Raw logits, one (batch, anchors, height, width, 5 + nc) tensor per scale, or the evaluation tuple
+                that holds them.
+            targets: (n, 6): image, class, cx, cy, w, h, with the box normalised. Rows of one image with exactly the
+                same box are one object with several classes. Rows of zero size are padding.
+
+        Returns:
+            The sum of the terms times the batch size, (1,), and the detached box, objectness and class terms, (3,).
+        """
+        logits = raw_logits(preds, self.na, self.nc, self.strides)
+        matches = self.match(_grid_shapes(logits), len(logits[0]), targets, logits[0].device)
+        objectness = []
+        matched = []
+        for scale_logits, cells in zip(logits, matches.cells, strict=True):
+            scale_objectness, scale_matched = split_logits(scale_logits, cells)
+            objectness.append(scale_objectness)
+            matched.append(scale_matched)
+        return self.score(objectness, torch.cat(matched), matches)
 
     def match(
         self, grid_shapes: Sequence[Sequence[int]], batch_size: int, targets: Tensor | None, device: torch.device
     ) -> Matches:
-        """Match targets to grids of these (height, width). It needs no logits, so it can run before the model."""
-        targets, first, classes = merge_labels(checked_targets(targets, batch_size, self.nc, device), self.nc)
-        (positions, boxes, votes), grids = self._assign(grid_shapes, targets)
-        width, height = grids.long()[:, None, None].unbind(-1)
-        cells = (targets[:, 0].long() * height + positions[..., 1]) * width + positions[..., 0]
-        votes = votes * first[:, None]
-        weights = votes / votes.sum((1, 2, 3), keepdim=True).clamp(min=1)
+        """Match targets to cells and anchors. This needs no logits, so it can run before the model.
 
-        count = len(targets)
-        if is_eager_cpu(targets):
-            used = votes.any(-1)
-            kept, counts = used.flatten().nonzero()[:, 0], used.sum((1, 2)).tolist()
-        else:
-            kept, counts = torch.arange(cells.numel(), device=device), [SLOTS * count] * self.nl
-        return Matches(
-            batch_size,
-            list(cells.flatten()[kept].split(counts)),
-            boxes.flatten(0, 2)[kept],
-            self.anchors.float()[kept // max(SLOTS * count, 1)],
-            classes[kept % max(count, 1)],
-            weights.flatten(0, 2)[kept],
-        )
+        Args:
+            grid_shapes: Each scale's (height, width) in cells.
+            batch_size: The number of images.
+            targets: As for a call.
+            device: Where the logits will be.
+
+        Returns:
+            The matches. Their `cells` say where `score` needs the box and class logits.
+        """
+        objects = merge_labels(checked_targets(targets, batch_size, self.nc, device), self.nc)
+        assignment = self._assign(grid_shapes, objects.targets)
+        only_used = is_eager_cpu(objects.targets)
+        return list_matches(assignment, objects, self.anchors.float(), batch_size, only_used)
 
     def score(self, objectness: Sequence[Tensor], matched: Tensor, matches: Matches) -> tuple[Tensor, Tensor]:
-        """Return `(loss, items)` from (cells, anchors) objectness logits a scale and (k, anchors, 5 + nc) logits."""
-        centres, sizes, _, class_logits = matched.float().split([2, 2, 1, self.nc], -1)
-        if self.darknet:
-            centres, sizes = centres.sigmoid(), sizes.clamp(max=MAX_DARKNET_EXPONENT).exp()
-        else:
-            centres, sizes = 2 * centres.sigmoid() - 0.5, (2 * sizes.sigmoid()).square()
-        ciou = complete_iou(centres, sizes * matches.anchors, matches.boxes[:, None, :2], matches.boxes[:, None, 2:])
-        box_loss = ((1 - ciou) * matches.weights).sum()
+        """Compute the loss from a sparse head's outputs.
 
-        gamma = self.hyp["fl_gamma"]
-        class_loss = torch.zeros_like(box_loss)
-        if self.nc > 1:
-            wanted = (matches.classes * (self.cp - self.cn) + self.cn)[:, None].expand_as(class_logits)
-            losses = binary_loss(class_logits, wanted, self._class_pos_weight, gamma)
-            class_loss = (losses.sum(-1) * matches.weights).sum() / self.nc
+        Args:
+            objectness: One (batch * height * width, anchors) tensor of logits per scale.
+            matched: All logits at `matches.cells`, scale after scale: (cells, anchors, 5 + nc).
+            matches: What `match` returned.
 
-        quality = (ciou.detach() * (matches.weights > 0)).split([len(cells) for cells in matches.cells])
-        scale_losses = []
-        for logits, cells, claimed in zip(objectness, matches.cells, quality, strict=True):
-            logits = logits.float()
-            wanted = torch.zeros_like(logits).scatter_reduce_(0, cells[:, None].expand_as(claimed), claimed, "amax")
-            scale_losses.append(binary_loss(logits, wanted, self._object_pos_weight, gamma).mean())
-        by_scale = torch.stack(scale_losses)
-        object_loss = (by_scale * self.balance).sum()
-        if self.autobalance and torch.is_grad_enabled():
-            balance = 0.9999 * self.balance + 0.0001 / by_scale.detach().clamp(min=1e-12)
-            balance = balance / balance[self.strides.index(16) if 16 in self.strides else 0]
-            self.balance = torch.where(balance.isfinite().all(), balance, self.balance)
-
-        items = torch.stack([box_loss * self.hyp["box"], object_loss * self.hyp["obj"], class_loss * self.hyp["cls"]])
+        Returns:
+            `(loss, items)`, as a call does.
+        """
+        terms = self.terms(objectness, matched, matches)
+        items = torch.stack([terms[name] for name in self.TERMS])
         return items.sum(0, keepdim=True) * matches.batch_size, items.detach()
 
-    def build_targets(
-        self, preds: Any, targets: Tensor | None
-    ) -> tuple[list[Tensor], list[Tensor], list[tuple[Tensor, Tensor, Tensor, Tensor]], list[Tensor]]:
-        """List the matches, one row a label, with one entry a scale in each list. This waits for the device.
+    def terms(self, objectness: Sequence[Tensor], matched: Tensor, matches: Matches) -> dict[str, Tensor]:
+        """Compute each term by name, from the same arguments as `score`.
 
-        Returns classes (m,), boxes (m, 4) as centre relative to the cell and size, indices (image, anchor, row,
-        column), and anchors (m, 2); boxes and anchors are in cells.
+        Returns:
+            The scalars `box`, `obj` and `cls`, with their gains and gradients, not multiplied by the batch size.
         """
-        preds = raw_logits(preds, self.na, self.nc, self.strides)
-        targets = checked_targets(targets, len(preds[0]), self.nc, preds[0].device)
-        assignment, _ = self._assign([p.shape[2:4] for p in preds], targets)
-        classes, boxes, indices, anchors = [], [], [], []
-        for cells, relative, votes, scale_anchors in zip(*assignment, self.anchors, strict=True):
-            votes = votes.transpose(1, 2)
-            slot, anchor, row = votes.nonzero().repeat_interleave(votes[votes > 0], 0).unbind(1)
-            image, class_index = targets[row, :2].long().unbind(1)
-            classes.append(class_index)
-            boxes.append(relative[slot, row])
-            indices.append((image, anchor, cells[slot, row, 1], cells[slot, row, 0]))
-            anchors.append(scale_anchors[anchor])
-        return classes, boxes, indices, anchors
+        centre_logits, size_logits, _, class_logits = matched.float().split([2, 2, 1, self.nc], -1)
+        centres, sizes = decode_boxes(centre_logits, size_logits, matches.anchors, self.darknet)
+        true_centres, true_sizes = matches.boxes[:, None].chunk(2, -1)
+        ciou = complete_iou(centres, sizes, true_centres, true_sizes)
+        box_loss = ((1 - ciou) * matches.weights).sum()
+        class_loss = self._class_loss(class_logits, matches)
+        object_loss = self._objectness_loss(objectness, ciou.detach(), matches)
+        return {
+            "box": box_loss * self.hyp["box"],
+            "obj": object_loss * self.hyp["obj"],
+            "cls": class_loss * self.hyp["cls"],
+        }
+
+    def build_targets(self, preds: Predictions, targets: Tensor | None) -> BuiltTargets:
+        """List the matches, as ultralytics/yolov3 does. This waits for the device.
+
+        Args:
+            preds: As for a call. Only their shapes matter.
+            targets: As for a call.
+
+        Returns:
+            `(classes, boxes, indices, anchors)`, each with one entry per scale.
+        """
+        logits = raw_logits(preds, self.na, self.nc, self.strides)
+        targets = checked_targets(targets, len(logits[0]), self.nc, logits[0].device)
+        assignment = self._assign(_grid_shapes(logits), targets)
+        built = BuiltTargets([], [], [], [])
+        for scale in range(self.nl):
+            votes = assignment.votes[scale].transpose(1, 2)  # (slots, anchors, n)
+            once_per_vote = votes.nonzero().repeat_interleave(votes[votes > 0], 0)
+            slot, anchor, target = once_per_vote.unbind(1)
+            column, row = assignment.cells[scale, slot, target].unbind(1)
+            image = targets[target, Target.IMAGE].long()
+            built.classes.append(targets[target, Target.CLASS].long())
+            built.boxes.append(assignment.boxes[scale, slot, target])
+            built.indices.append((image, anchor, row, column))
+            built.anchors.append(self.anchors[scale, anchor])
+        return built
 
     def state_dict(self) -> dict[str, Tensor]:
         """Return what `autobalance` has learnt."""
         return {"balance": self.balance}
 
     def load_state_dict(self, state: Mapping[str, Tensor]) -> None:
+        """Continue from what `state_dict` returned."""
         self.balance = state["balance"].to(self.balance.device)
 
-    def _assign(self, grid_shapes: Sequence[Sequence[int]], targets: Tensor) -> tuple[Assignment, Tensor]:
-        """Return the assignment, and the grids as (scales, 2) widths and heights on the targets' device."""
-        self._follow(targets.device)
+    def _class_loss(self, logits: Tensor, matches: Matches) -> Tensor:
+        if self.nc == 1:
+            return logits.new_zeros(())
+        smoothed = matches.classes.float() * (self.cp - self.cn) + self.cn
+        wanted = smoothed[:, None].expand_as(logits)
+        losses = binary_loss(logits, wanted, self._class_pos_weight, self.hyp["fl_gamma"])
+        return (losses.sum(-1) * matches.weights).sum() / self.nc
+
+    def _objectness_loss(self, objectness: Sequence[Tensor], ciou: Tensor, matches: Matches) -> Tensor:
+        """A prediction's target is the highest CIoU among its matches, and 0 if it has none."""
+        matched_ciou = torch.where(matches.weights > 0, ciou, 0)
+        ciou_per_scale = matched_ciou.split([len(cells) for cells in matches.cells])
+        losses = []
+        for logits, cells, scale_ciou in zip(objectness, matches.cells, ciou_per_scale, strict=True):
+            logits = logits.float()
+            rows = cells[:, None].expand_as(scale_ciou)
+            wanted = torch.zeros_like(logits).scatter_reduce_(0, rows, scale_ciou, "amax")
+            losses.append(binary_loss(logits, wanted, self._object_pos_weight, self.hyp["fl_gamma"]).mean())
+        per_scale = torch.stack(losses)
+        loss = (per_scale * self.balance).sum()
+        if self.autobalance and torch.is_grad_enabled():
+            self._rebalance(per_scale.detach())
+        return loss
+
+    def _rebalance(self, losses: Tensor) -> None:
+        balance = (1 - AUTOBALANCE_RATE) * self.balance + AUTOBALANCE_RATE / losses.clamp(min=1e-12)
+        reference = 0
+        if AUTOBALANCE_STRIDE in self.strides:
+            reference = self.strides.index(AUTOBALANCE_STRIDE)
+        balance = balance / balance[reference]
+        self.balance = torch.where(balance.isfinite().all(), balance, self.balance)
+
+    def _assign(self, grid_shapes: Sequence[Sequence[int]], targets: Tensor) -> Assignment:
+        self._move_to(targets.device)
+        grids = self._grid_sizes(grid_shapes, targets.device)
+        boxes = targets[:, Target.BOX]
+        return assign(boxes, self.anchors.float(), grids, self.hyp["anchor_t"], neighbours=not self.darknet)
+
+    def _grid_sizes(self, grid_shapes: Sequence[Sequence[int]], device: torch.device) -> Tensor:
+        """Return (scales, 2) widths and heights. They are kept, so that a step copies nothing to the device."""
         sizes = tuple((width, height) for height, width in grid_shapes)
         if torch.compiler.is_compiling():
-            grids = torch.tensor(sizes, dtype=torch.float32, device=targets.device)
-        else:
-            if sizes not in self._grids:
-                self._grids[sizes] = torch.tensor(sizes, dtype=torch.float32).to(targets.device, non_blocking=True)
-            grids = self._grids[sizes]
-        return assign(targets[:, 2:], self.anchors.float(), grids, self.hyp["anchor_t"], not self.darknet), grids
+            return torch.tensor(sizes, dtype=torch.float32, device=device)
+        if sizes not in self._grids:
+            self._grids[sizes] = torch.tensor(sizes, dtype=torch.float32).to(device, non_blocking=True)
+        return self._grids[sizes]
 
-    def _follow(self, device: torch.device) -> None:
+    def _move_to(self, device: torch.device) -> None:
         """Move the constants to the inputs' device, once."""
         if self.balance.device == self.anchors.device == device:
             return
         self._grids = {}
         with torch.inference_mode(False):  # or a first call during validation would make them useless for training
-            for name in ("anchors", "balance", "_class_pos_weight", "_object_pos_weight"):
-                if (constant := getattr(self, name)) is not None:
-                    setattr(self, name, constant.to(device))
+            self.anchors = self.anchors.to(device)
+            self.balance = self.balance.to(device)
+            if self._class_pos_weight is not None:
+                self._class_pos_weight = self._class_pos_weight.to(device)
+            if self._object_pos_weight is not None:
+                self._object_pos_weight = self._object_pos_weight.to(device)
+
+
+class _BareHead(nn.Module):
+    """Only the attributes by which a head is known."""
+
+    def __init__(self, anchors_in_pixels: Tensor, stride: Tensor, nc: int) -> None:
+        super().__init__()
+        self.anchors = anchors_in_pixels / stride.view(-1, 1, 1)
+        self.stride = stride
+        self.nc = nc
+
+
+def _strides_of(head: object, scales: int) -> list[float]:
+    strides = getattr(head, "stride", None)
+    if strides is None:
+        return [FINEST_STRIDE * 2**scale for scale in range(scales)]
+    return [float(stride) for stride in strides]
+
+
+def _initial_balance(strides: list[float]) -> Tensor:
+    weights = THREE_SCALE_BALANCE if len(strides) == 3 else OTHER_BALANCE
+    finest_first = sorted(strides)
+    return torch.tensor([weights[finest_first.index(stride)] for stride in strides])
+
+
+def _unless_all_one(pos_weight: Tensor) -> Tensor | None:
+    """BCE is quicker with no `pos_weight` than with ones."""
+    if (pos_weight == 1).all():
+        return None
+    return pos_weight
+
+
+def _grid_shapes(logits: Sequence[Tensor]) -> list[Sequence[int]]:
+    return [scale_logits.shape[2:4] for scale_logits in logits]

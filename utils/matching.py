@@ -5,7 +5,17 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from .columns import Target
+
 SLOTS = 3  # an object's own cell, its nearer horizontal neighbour and its nearer vertical one
+
+
+class Objects(NamedTuple):
+    """Targets, ordered so that the rows of one object are adjacent."""
+
+    targets: Tensor  # (n, 6)
+    is_first: Tensor  # (n,) bool: whether the row is its object's first
+    classes: Tensor  # (n, nc) bool: all the classes of the row's object
 
 
 class Assignment(NamedTuple):
@@ -14,6 +24,41 @@ class Assignment(NamedTuple):
     cells: Tensor  # (scales, slots, n, 2) int64: column, row
     boxes: Tensor  # (scales, slots, n, 4): centre relative to the cell, and size, in cells
     votes: Tensor  # (scales, slots, n, anchors) int64: how many times the match counts, usually 0 or 1
+    grids: Tensor  # (scales, 2): width and height in cells
+
+
+class Matches(NamedTuple):
+    """The k cells that answer for objects, scale after scale. On a GPU they include unmatched cells of weight 0."""
+
+    batch_size: int
+    cells: list[Tensor]  # per scale: indices into its flattened (batch, height, width) grid
+    boxes: Tensor  # (k, 4): centre relative to the cell, and size, in cells
+    anchors: Tensor  # (k, anchors, 2) in cells
+    classes: Tensor  # (k, nc) bool, multi-hot
+    weights: Tensor  # (k, anchors): each match's share of its scale's mean
+
+
+def merge_labels(targets: Tensor, class_count: int) -> Objects:
+    """Find the rows of (n, 6) fp32 targets that are one object: those of one image with exactly the same box."""
+    # Equal boxes have equal bits, so two 64-bit keys stand for the four coordinates.
+    bits = targets[:, Target.BOX].contiguous().view(torch.int32).long()
+    centre_bits, size_bits = bits.chunk(2, 1)
+    x_key, y_key = (centre_bits * 2**32 + size_bits).unbind(1)
+    order = x_key.argsort(stable=True)
+    for key in (y_key, targets[:, Target.IMAGE]):
+        order = order[key[order].argsort(stable=True)]
+    targets = targets[order]
+
+    count = len(targets)
+    changed = targets != targets.roll(1, 0)
+    is_row_zero = torch.arange(count, device=targets.device) == 0
+    is_first = changed[:, Target.IMAGE] | changed[:, Target.BOX].any(1) | is_row_zero
+    object_of_row = is_first.cumsum(0) - 1
+
+    multi_hot = torch.zeros(count * class_count, dtype=torch.bool, device=targets.device)
+    positions = object_of_row * class_count + targets[:, Target.CLASS].long()
+    multi_hot = multi_hot.scatter(0, positions, True).view(count, class_count)
+    return Objects(targets, is_first, multi_hot[object_of_row])
 
 
 def assign(boxes: Tensor, anchors: Tensor, grids: Tensor, max_ratio: float, neighbours: bool = True) -> Assignment:
@@ -21,40 +66,68 @@ def assign(boxes: Tensor, anchors: Tensor, grids: Tensor, max_ratio: float, neig
 
     `grids` is (scales, 2): width, height in cells. A box of zero size matches nothing, so it can serve as padding.
     """
-    grids = grids[:, None]
-    centres, sizes = boxes[:, :2] * grids, boxes[:, 2:] * grids
-    ratios = sizes[:, :, None] / anchors[:, None]
-    fits = torch.maximum(ratios, 1 / ratios).amax(-1) < max_ratio
+    limits = grids[:, None]
+    normalised_centres, normalised_sizes = boxes.chunk(2, 1)
+    centres = normalised_centres * limits  # (scales, n, 2)
+    sizes = normalised_sizes * limits
+    fits = _fitting_anchors(sizes, anchors, max_ratio)
 
-    from_each_edge = torch.stack([centres, grids - centres])
+    # Along each axis, whether the cell before the centre's own and the cell after it also answer for the object.
+    from_each_edge = torch.stack([centres, limits - centres])
     before, after = (from_each_edge % 1 < 0.5) & (from_each_edge > 1) & neighbours
     # A centre on a grid line has both neighbours, and the one after it is its own cell, which so counts again.
-    slot_votes = torch.cat([1 + (before & after).sum(-1, keepdim=True), before | after], -1).transpose(1, 2)
+    own_votes = 1 + (before & after).sum(-1, keepdim=True)
+    slot_votes = torch.cat([own_votes, before | after], -1).transpose(1, 2)
+    votes = torch.where(fits[:, None], slot_votes[..., None], 0)
 
-    axis_of_slot = torch.eye(SLOTS, device=boxes.device)[:, None, 1:]
-    shifted = centres[:, None] + (0.5 - before.float())[:, None] * axis_of_slot
-    cells = torch.minimum(shifted.trunc().clamp(min=0), grids[:, None] - 1)
-    relative = torch.cat([centres[:, None] - cells, sizes[:, None].expand_as(cells)], -1)
-    return Assignment(cells.long(), relative, slot_votes[..., None] * fits[:, None])
+    axis_of_slot = torch.eye(SLOTS, device=boxes.device)[:, None, 1:]  # none, x, y
+    towards_neighbour = torch.where(before, -0.5, 0.5)
+    shifted = centres[:, None] + towards_neighbour[:, None] * axis_of_slot
+    cells = torch.minimum(shifted.trunc().clamp(min=0), limits[:, None] - 1)
+    relative_centres = centres[:, None] - cells
+    relative_boxes = torch.cat([relative_centres, sizes[:, None].expand_as(cells)], -1)
+    return Assignment(cells.long(), relative_boxes, votes, grids)
 
 
-def merge_labels(targets: Tensor, class_count: int) -> tuple[Tensor, Tensor, Tensor]:
-    """Find the rows of (n, 6) fp32 targets that are one object: those of one image with exactly the same box.
+def _fitting_anchors(sizes: Tensor, anchors: Tensor, max_ratio: float) -> Tensor:
+    """Return (scales, n, anchors) bool: whether neither side of a box differs from the anchor's by `max_ratio`."""
+    ratios = sizes[:, :, None] / anchors[:, None]
+    mismatch = torch.maximum(ratios, 1 / ratios).amax(-1)
+    return mismatch < max_ratio
 
-    Returns the targets reordered, whether each row is its object's first (n,), and its object's multi-hot classes
-    (n, class_count) as bool.
+
+def list_matches(
+    assignment: Assignment, objects: Objects, anchors: Tensor, batch_size: int, only_used: bool
+) -> Matches:
+    """Flatten an assignment of `objects.targets`, and count each object once however many labels it has.
+
+    `only_used` drops the combinations with no vote. That saves work, but a GPU would have to be waited for.
     """
-    # Equal boxes have equal bits, so two 64-bit keys stand for the four coordinates.
-    bits = targets[:, 2:].contiguous().view(torch.int32).long()
-    keys = bits[:, :2] * 2**32 + bits[:, 2:]
-    order = keys[:, 0].argsort(stable=True)
-    for key in (keys[:, 1], targets[:, 0]):
-        order = order[key[order].argsort(stable=True)]
-    targets = targets[order]
+    scales, _, target_count, _ = assignment.votes.shape
+    width, height = assignment.grids.long()[:, None, None].unbind(-1)
+    column, row = assignment.cells.unbind(-1)
+    image = objects.targets[:, Target.IMAGE].long()
+    cells = (image * height + row) * width + column
 
-    differs = targets != targets.roll(1, 0)
-    first = differs[:, 0] | differs[:, 2:].any(1) | (torch.arange(len(targets), device=targets.device) == 0)
-    objects = first.cumsum(0) - 1
-    hot = torch.zeros(len(targets) * class_count, dtype=torch.bool, device=targets.device)
-    hot = hot.scatter(0, objects * class_count + targets[:, 1].long(), True)
-    return targets, first, hot.view(len(targets), class_count)[objects]
+    votes = torch.where(objects.is_first[:, None], assignment.votes, 0)
+    votes_per_scale = votes.sum((1, 2, 3), keepdim=True)
+    weights = votes / votes_per_scale.clamp(min=1)
+
+    combinations_per_scale = SLOTS * target_count
+    if only_used:
+        used = votes.any(-1)
+        kept = used.flatten().nonzero().flatten()
+        counts = used.sum((1, 2)).tolist()
+    else:
+        kept = torch.arange(cells.numel(), device=cells.device)
+        counts = [combinations_per_scale] * scales
+    scale_of_match = kept // max(combinations_per_scale, 1)
+    target_of_match = kept % max(target_count, 1)
+    return Matches(
+        batch_size=batch_size,
+        cells=list(cells.flatten()[kept].split(counts)),
+        boxes=assignment.boxes.flatten(0, 2)[kept],
+        anchors=anchors[scale_of_match],
+        classes=objects.classes[target_of_match],
+        weights=weights.flatten(0, 2)[kept],
+    )

@@ -14,8 +14,11 @@ from torch.utils._pytree import tree_map_only
 Nested = TypeVar("Nested")
 
 
-def foreach_lerp_(tensors: Sequence[Tensor], ends: Sequence[Tensor], weight: float) -> None:
-    """Move each tensor towards its end by `weight`, in place. A GPU does the whole list in a few kernels."""
+def foreach_lerp_(tensors: Sequence[Tensor], ends: Sequence[Tensor], weight: float | list[Tensor]) -> None:
+    """Move each tensor towards its end by `weight`, in place. A GPU does the whole list in a few kernels.
+
+    `weight` is one number, or one tensor of the same shape and strides per tensor.
+    """
     torch._foreach_lerp_(list(tensors), list(ends), weight)
 
 

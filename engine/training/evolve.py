@@ -20,8 +20,8 @@ from ...utils.optional import require
 from ..options.base import flag
 from ..options.train import DEFAULT_TRIALS, TrainOptions
 from ..runs import create_run_folder
+from .checkpointing import Diverged
 from .reporting import Callback, Row
-from .trainer import Diverged
 
 if TYPE_CHECKING:
     import optuna

@@ -1,7 +1,6 @@
 """From options, or a last.pt, to everything a run needs. Bad input is found here, before any file is written."""
 
-import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -9,29 +8,31 @@ import torch
 from torch import nn
 
 from ...data.dataset import Dataset
-from ...data.demo import demo_dataset
 from ...data.hyp import Hyp, read_hyp
 from ...data.letterbox import padded_size
 from ...data.loading.image_cache import Images
-from ...data.reading.read import locate_dataset, read_training_splits
 from ...models.yolo import Model
 from ...utils.console import log
 from ...utils.errors import InputError
 from ...utils.loss import ComputeLoss
-from ..classes import as_one_class, select_classes
 from ..devices import describe, select_dtype
-from ..options.train import DEMO_DEFAULTS, TrainOptions
+from ..options.train import TrainOptions
 from ..weights.checkpoint import from_checkpoint
 from .distributed import World
-from .initial_model import freeze, initialise, untrained_model
 from .memory import cache_images, fit_batch_size
-from .recipe import Job, Start, choose_hyp, class_weights, loss_hyp
+from .objective import Objective
+from .setup.initial_model import freeze, initialise, untrained_model
+from .setup.recipe import Job, Start, choose_hyp, class_weights, loss_hyp
+from .setup.splits import check_same_data, fingerprint, read_splits, use_demo
 
 FEW_IMAGES = 5000
+FIT_BATCH_SIZE = -1  # the value of --batch-size that asks for it
 
 
 @dataclass
 class Setup:
+    """Everything that a run needs, and that stays the same while it trains."""
+
     options: TrainOptions  # with `data`, `imgsz` and `batch_size` settled
     typed: dict[str, Any]  # the options that the run was started with, as they were given
     hyp: Hyp
@@ -41,107 +42,129 @@ class Setup:
     val: Images
     dtype: torch.dtype
     multi_label: bool
-    fingerprint: str  # of the training labels, to recognise the dataset when it has moved or changed
+    fingerprint: str  # of the training labels
+    objectives: list[Objective] = field(default_factory=list)  # loss terms besides those of `loss`
+
+    @property
+    def stride(self) -> int:
+        """The model's largest stride, of which a picture's sides are multiples."""
+        return int(self.model.stride.max())
 
 
 def prepare(options: TrainOptions, typed: dict[str, Any], world: World, saved: dict[str, Any] | None) -> Setup:
-    """`saved` is the last.pt being resumed."""
+    """Read the data and build the model. `saved` is the last.pt being resumed."""
     dtype = select_dtype(options.amp, world.device)
-    if options.sync_bn and not saved and (world.size == 1 or world.device.type != "cuda"):
+    _check_ranks(options, world, resuming=saved is not None)
+    from_file = {}
+    if options.hyp and not saved:
+        from_file = read_hyp(options.hyp)
+    is_demo = options.data is None
+    if is_demo:
+        use_demo(options)
+    train, val = read_splits(options, world)
+
+    if saved:
+        hyp = Hyp(**saved["training"]["hyp"])
+        model = from_checkpoint(saved, Path(str(options.resume))).model
+        check_same_data(options, train, saved)
+    else:
+        _seed_torch(options.seed, world.device)
+        hyp, model = _start_afresh(options, from_file, train, world, dtype)
+        if not options.weights and not is_demo and len(train) < FEW_IMAGES:
+            log.info("With this few images, pretrained weights usually do much better: try --weights yolov3-tiny.pt")
+    freeze(model, options.freeze)
+    _set_up_batch_norm(model, hyp, synchronised=options.sync_bn and _has_several_gpus(world))
+    pos_weights = class_weights(options, hyp, train)
+    loss = ComputeLoss(model, hyp=loss_hyp(hyp, pos_weights, model.head.nl, options.imgsz))
+    multi_label = _report_multi_label(train)
+    _report_model(model, options.imgsz, world, dtype)
+
+    train_images = Images(train, options.imgsz)
+    val_images = Images(val, options.imgsz)
+    if options.cache:
+        cache_images(train_images, options.cache, world)
+        cache_images(val_images, options.cache, world)
+    return Setup(
+        options=options,
+        typed=typed,
+        hyp=hyp,
+        model=model,
+        loss=loss,
+        train=train_images,
+        val=val_images,
+        dtype=dtype,
+        multi_label=multi_label,
+        fingerprint=fingerprint(train),
+    )
+
+
+def _has_several_gpus(world: World) -> bool:
+    return world.size > 1 and world.device.type == "cuda"
+
+
+def _check_ranks(options: TrainOptions, world: World, resuming: bool) -> None:
+    if options.sync_bn and not resuming and not _has_several_gpus(world):
         raise InputError("--sync-bn needs several CUDA devices, such as --device 0,1")
-    if options.batch_size > 0 and options.batch_size % world.size:
+    if options.batch_size != FIT_BATCH_SIZE and options.batch_size % world.size:
         raise InputError(
             f"--batch-size {options.batch_size} is the total, and does not divide among {world.size} ranks"
         )
-    from_file = read_hyp(options.hyp) if options.hyp and not saved else {}
-    demo = options.data is None
-    if demo:
-        _use_demo(options)
-    train, val = _read_data(options, world)
-
-    if saved:
-        hyp, model = Hyp(**saved["training"]["hyp"]), from_checkpoint(saved, Path(str(options.resume))).model
-        _check_same_data(options, train, saved)
-    else:
-        hyp, model = _start_afresh(options, from_file, train, world, dtype)
-        if not options.weights and not demo and len(train) < FEW_IMAGES:
-            log.info("With this few images, pretrained weights usually do much better: try --weights yolov3-tiny.pt")
-    freeze(model, options.freeze)
-    for module in model.modules():
-        if isinstance(module, nn.BatchNorm2d):
-            module.momentum = hyp.bn_momentum
-    if options.sync_bn and world.size > 1 and world.device.type == "cuda":
-        nn.SyncBatchNorm.convert_sync_batchnorm(model)
-    loss = ComputeLoss(model, hyp=loss_hyp(hyp, class_weights(options, hyp, train), model.head.nl, options.imgsz))
-
-    labels, boxes = int(train.class_counts().sum()), int(train.opens_trained_object().sum())
-    if labels > boxes:
-        log.info(f"Multi-label data: {labels:,} labels on {boxes:,} objects")
-    parameters = sum(parameter.numel() for parameter in model.parameters())
-    ranks = f", {world.size} ranks" if world.size > 1 else ""
-    log.info(f"Model: {parameters:,} parameters at {options.imgsz} pixels, on {describe(world.device, dtype)}{ranks}")
-    splits = Images(train, options.imgsz), Images(val, options.imgsz)
-    if options.cache:
-        for images in splits:
-            cache_images(images, options.cache, world)
-    return Setup(options, typed, hyp, model, loss, *splits, dtype, labels > boxes, _fingerprint(train))
 
 
-def _use_demo(options: TrainOptions) -> None:
-    options.data = str(demo_dataset())
-    for name, value in DEMO_DEFAULTS.items():
-        if name not in options.given and not (name == "cfg" and options.weights):
-            setattr(options, name, value)
-    log.info("No --data was given, so this is the demo, on generated shapes")
-
-
-def _read_data(options: TrainOptions, world: World) -> tuple[Dataset, Dataset]:
-    options.data = str(locate_dataset(str(options.data)))
-    # A machine's first rank downloads and scans; the others then find its cache.
-    splits = read_training_splits(options.data, options.skip_bad, options.seed) if world.local_rank == 0 else None
-    world.barrier()
-    train, val = splits or read_training_splits(options.data, options.skip_bad, options.seed)
-    if options.classes:
-        train, val = (select_classes(split, options.classes) for split in (train, val))
-        options.classes = train.names
-    if options.single_cls:
-        train, val = map(as_one_class, (train, val))
-    for name, split in (("train", train), ("val", val)):
-        if not split.class_counts().any():
-            raise InputError(
-                f"{options.data}: the {name} split has no objects{' of --classes' * bool(options.classes)}"
-            )
-    if len(set(world.gather(_fingerprint(train)))) > 1:
-        raise InputError(f"{options.data} does not hold the same training labels on every machine")
-    return train, val
+def _seed_torch(seed: int, device: torch.device) -> None:
+    """Seed the initial weights and dropout. `launch` restores these two generators, and no others."""
+    torch.default_generator.manual_seed(seed)
+    if device.type == "cuda":
+        torch.cuda.manual_seed(seed)
 
 
 def _start_afresh(
     options: TrainOptions, from_file: dict[str, Any], train: Dataset, world: World, dtype: torch.dtype
 ) -> tuple[Hyp, Model]:
+    """Return a new run's hyperparameters and model, and settle `options.imgsz` and `options.batch_size`."""
     model, transfer = untrained_model(options, train.names, from_file.get("anchors", 0))
     stride = int(model.stride.max())
-    side = padded_size((max(options.imgsz, 2 * stride),) * 2, stride)[0]
+    side = _round_up(max(options.imgsz, 2 * stride), stride)
     if side != options.imgsz:
         log.warning(f"--imgsz {options.imgsz} is raised to {side}: it must be a multiple of {stride}, and two at least")
         options.imgsz = side
-    if options.batch_size == -1:
-        largest = padded_size((side * 3 // 2,) * 2, stride)[0] if options.multi_scale else side
-        options.batch_size = fit_batch_size(model, largest, len(train), world, dtype)
-    start = Start.SCRATCH if not transfer else Start.KNOWN if transfer.already_detects else Start.PRETRAINED
-    hyp = choose_hyp(options, from_file, Job(len(train), options.epochs, options.batch_size, start))
+    if options.batch_size == FIT_BATCH_SIZE:
+        largest_side = side
+        if options.multi_scale:
+            largest_side = _round_up(side * 3 // 2, stride)
+        options.batch_size = fit_batch_size(model, largest_side, len(train), world, dtype)
+
+    job = Job(len(train), options.epochs, options.batch_size, Start.of(transfer))
+    hyp = choose_hyp(options, from_file, job)
     initialise(model, transfer, options, train, hyp)
     return hyp, model
 
 
-def _fingerprint(dataset: Dataset) -> str:
-    return hashlib.sha256(dataset.starts.tobytes() + dataset.labels.tobytes()).hexdigest()
+def _round_up(side: int, stride: int) -> int:
+    width, _ = padded_size((side, side), stride)
+    return width
 
 
-def _check_same_data(options: TrainOptions, train: Dataset, saved: dict[str, Any]) -> None:
-    if train.names != saved["names"]:
-        raise InputError(f"--resume: the classes of {options.data} are not the run's. Start a new run with --weights")
-    if _fingerprint(train) != saved["training"]["fingerprint"]:
-        if options.data != saved["run"]["data"]:
-            raise InputError(f"--data conflicts with the run being resumed, which trained on {saved['run']['data']}")
-        log.warning("the training labels have changed since the run was saved; it continues on the new ones")
+def _set_up_batch_norm(model: Model, hyp: Hyp, synchronised: bool) -> None:
+    for module in model.modules():
+        if isinstance(module, nn.BatchNorm2d):
+            module.momentum = hyp.bn_momentum
+    if synchronised:
+        nn.SyncBatchNorm.convert_sync_batchnorm(model)
+
+
+def _report_multi_label(train: Dataset) -> bool:
+    """Say whether some objects have several labels, and tell the user if so."""
+    labels = int(train.class_counts().sum())
+    objects = int(train.opens_trained_object().sum())
+    if labels > objects:
+        log.info(f"Multi-label data: {labels:,} labels on {objects:,} objects")
+    return labels > objects
+
+
+def _report_model(model: Model, imgsz: int, world: World, dtype: torch.dtype) -> None:
+    parameters = sum(parameter.numel() for parameter in model.parameters())
+    place = describe(world.device, dtype)
+    if world.size > 1:
+        place += f", {world.size} ranks"
+    log.info(f"Model: {parameters:,} parameters at {imgsz} pixels, on {place}")

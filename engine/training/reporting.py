@@ -3,116 +3,141 @@
 import csv
 import io
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ...data.dataset import Dataset, Kind
 from ...data.loading.loader import Batch
 from ...utils.boxes import xywh_to_xyxy
+from ...utils.columns import Target
 from ...utils.console import log, progress
 from ...utils.files import write_text
-from ...utils.metrics.scores import Metrics
 from ...utils.optional import is_installed
+from .validation import ValidationResult
 
-Row = dict[str, Any]
+if TYPE_CHECKING:
+    from torch.utils.tensorboard import SummaryWriter
+
+Losses = dict[str, float]  # each term's mean, by name
+Row = dict[str, Any]  # one epoch of results.csv, by column
 Callback = Callable[[Row], object]
 
-LOSSES = ("box_loss", "obj_loss", "cls_loss")
-METRICS = {"precision": "precision", "recall": "recall", "mAP_0.5": "ap50", "mAP_0.5:0.95": "ap"}
+AP50_COLUMN = "metrics/mAP_0.5"
+AP_COLUMN = "metrics/mAP_0.5:0.95"
+METRIC_FIELDS = {"metrics/precision": "precision", "metrics/recall": "recall", AP50_COLUMN: "ap50", AP_COLUMN: "ap"}
 REFRESH_SECONDS = 0.5
 
 
-def result_row(
-    epoch: int,
-    losses: Sequence[float],
-    metrics: Metrics | None,
-    val_losses: Sequence[float] | None,
-    lrs: Sequence[float],
-) -> Row:
-    """Return a row of results.csv. An epoch without validation has None there."""
-    return (
-        {"epoch": epoch}
-        | {f"train/{name}": value for name, value in zip(LOSSES, losses, strict=True)}
-        | {f"metrics/{name}": metrics and getattr(metrics, field) for name, field in METRICS.items()}
-        | {f"val/{name}": val_losses and val_losses[index] for index, name in enumerate(LOSSES)}
-        | {f"x/lr{index}": value for index, value in enumerate(lrs)}
-    )
+def result_row(epoch: int, losses: Losses, validation: ValidationResult | None, bias_lr: float, lr: float) -> Row:
+    """Return a row of results.csv. An epoch without validation has None in those columns."""
+    row: Row = {"epoch": epoch}
+    for name, value in losses.items():
+        row[f"train/{name}_loss"] = value
+    for column, field in METRIC_FIELDS.items():
+        row[column] = getattr(validation.metrics, field) if validation else None
+    for name in losses:
+        row[f"val/{name}_loss"] = validation.losses[name] if validation else None
+    # ultralytics/yolov3's columns: the biases, the convolutions and the norms.
+    row["x/lr0"] = bias_lr
+    row["x/lr1"] = lr
+    row["x/lr2"] = lr
+    return row
 
 
 class EpochBar:
-    """The progress bar: three losses, images a second, and the share of time spent waiting for data."""
+    """The progress bar: the loss terms, images per second, and the share of time spent waiting for data."""
 
     def __init__(self, title: str, batches: int, done: int, batch_size: int) -> None:
-        self.title, self.batch_size = title, batch_size
-        self.bar = progress(total=batches, initial=done, desc=title, unit="batch")
-        self.started = self.refreshed = time.perf_counter()
-        self.waited, self.images = 0.0, 0
+        self._bar = progress(total=batches, initial=done, desc=title, unit="batch")
+        self._batch_size = batch_size
+        self._started = time.perf_counter()
+        self._refreshed = self._started
+        self._waited_seconds = 0.0
+        self._images = 0
 
-    def advance(self, waited: float) -> bool:
-        """Count a batch, and say whether it is time to read the losses back."""
-        self.waited += waited
-        self.images += self.batch_size
-        self.bar.update()
-        return time.perf_counter() - self.refreshed > REFRESH_SECONDS
+    @contextmanager
+    def waiting_for_data(self) -> Iterator[None]:
+        start = time.perf_counter()
+        yield
+        self._waited_seconds += time.perf_counter() - start
 
-    def show(self, losses: Sequence[float]) -> str:
-        self.refreshed = time.perf_counter()
-        seconds = self.refreshed - self.started
-        box, objectness, classes = losses
-        text = f"box {box:.4f}  obj {objectness:.4f}  cls {classes:.4f}  {self.images / seconds:.0f} img/s"
-        text += f"  data wait {self.waited / seconds:.0%}"
-        self.bar.set_postfix_str(text, refresh=False)
+    def advance(self) -> None:
+        """Count one batch."""
+        self._images += self._batch_size
+        self._bar.update()
+
+    def is_stale(self) -> bool:
+        """Say whether it is time to read the losses from the device and show them."""
+        return time.perf_counter() - self._refreshed > REFRESH_SECONDS
+
+    def show(self, losses: Losses) -> str:
+        """Put these losses and the speed on the bar, and return the same text."""
+        self._refreshed = time.perf_counter()
+        seconds = self._refreshed - self._started
+        parts = [f"{name} {value:.4f}" for name, value in losses.items()]
+        parts.append(f"{self._images / seconds:.0f} img/s")
+        parts.append(f"data wait {self._waited_seconds / seconds:.0%}")
+        text = "  ".join(parts)
+        self._bar.set_postfix_str(text, refresh=False)
         return text
+
+    def close(self) -> None:
+        self._bar.close()
 
 
 class Reporter:
-    """Writes a run folder's reports. Only the leading rank has one."""
+    """Writes a run folder's reports. Only the main rank has one."""
 
     def __init__(self, folder: Path, first_epoch: int, callback: Callback | None) -> None:
-        self.folder, self.callback = folder, callback
-        self.board: Any = None
+        self.folder = folder
+        self.callback = callback
+        self.tensorboard: SummaryWriter | None = None
         if is_installed("tensorboard"):
-            from torch.utils.tensorboard import SummaryWriter
+            from torch.utils import tensorboard
 
-            self.board = SummaryWriter(str(folder), purge_step=first_epoch)
+            self.tensorboard = tensorboard.SummaryWriter(str(folder), purge_step=first_epoch)
 
     def write_results(self, history: Sequence[Row]) -> None:
         """Rewrite results.csv whole from the checkpoint's rows, so that no kill can lose or double one."""
+        path = self.folder / "results.csv"
         if not history:
-            (self.folder / "results.csv").unlink(missing_ok=True)
+            path.unlink(missing_ok=True)
             return
         text = io.StringIO()
-        writer = csv.writer(text, lineterminator="\n")
-        writer.writerow(history[0])
-        writer.writerows(["" if value is None else f"{value:.6g}" for value in row.values()] for row in history)
-        write_text(self.folder / "results.csv", text.getvalue())
+        writer = csv.DictWriter(text, list(history[0]), lineterminator="\n")
+        writer.writeheader()
+        for row in history:
+            writer.writerow({column: f"{value:.6g}" for column, value in row.items() if value is not None})
+        write_text(path, text.getvalue())
 
     def end_epoch(self, history: Sequence[Row], summary: str) -> None:
+        """Report the newest row everywhere."""
         row = history[-1]
         self.write_results(history)
-        if row["metrics/mAP_0.5"] is not None:
-            summary += f"  AP50 {row['metrics/mAP_0.5']:.3f}  AP {row['metrics/mAP_0.5:0.95']:.3f}"
+        if row[AP50_COLUMN] is not None:
+            summary += f"  AP50 {row[AP50_COLUMN]:.3f}  AP {row[AP_COLUMN]:.3f}"
         log.info(summary)
-        if self.board:
-            for key, value in row.items():
-                if key != "epoch" and value is not None:
-                    self.board.add_scalar(key, value, row["epoch"])
-            self.board.flush()
+        if self.tensorboard:
+            for column, value in row.items():
+                if column != "epoch" and value is not None:
+                    self.tensorboard.add_scalar(column, value, row["epoch"])
+            self.tensorboard.flush()
         if self.callback:
             self.callback(dict(row))
 
     def plot_start(self, dataset: Dataset, batch: Batch) -> None:
+        """Draw the dataset's labels and the first batch."""
         from ...utils.plotting import plots  # matplotlib is slow to import
 
-        plots.plot_labels(self.folder / "labels.jpg", dataset.labels[dataset.kinds == Kind.OBJECT], dataset.names)
-        images, targets = batch.images[: plots.SHEET_IMAGES].cpu().numpy(), batch.targets.cpu().numpy()
-        boxes = xywh_to_xyxy(targets[:, 2:]) * np.tile(images.shape[2:0:-1], 2)
-        rows = np.column_stack([boxes, np.full(len(boxes), np.nan), targets[:, 1]])
-        by_image = [rows[(targets[:, 0] == index) & (targets[:, 4] > 0)] for index in range(len(images))]
-        plots.plot_sheet(self.folder / "train_batch0.jpg", list(images), by_image, dataset.names)
+        objects = dataset.labels[dataset.kinds == Kind.OBJECT]
+        plots.plot_labels(self.folder / "labels.jpg", objects, dataset.names)
+        images = batch.images[: plots.SHEET_IMAGES].cpu().numpy()
+        rows = _label_rows(batch, len(images))
+        plots.plot_sheet(self.folder / "train_batch0.jpg", list(images), rows, dataset.names)
 
     def plot_end(self, history: Sequence[Row]) -> None:
         from ...utils.plotting import plots
@@ -120,5 +145,17 @@ class Reporter:
         plots.plot_results(self.folder / "results.png", history)
 
     def close(self) -> None:
-        if self.board:
-            self.board.close()
+        if self.tensorboard:
+            self.tensorboard.close()
+
+
+def _label_rows(batch: Batch, image_count: int) -> list[np.ndarray]:
+    """Return the labels of the batch's first images as (n, 6) `Detection` rows, whose confidence is NaN."""
+    _, height, width, _ = batch.images.shape
+    targets = batch.targets.cpu().numpy()
+    is_padding = np.all(targets[:, Target.SIZE] == 0, axis=1)
+    targets = targets[~is_padding]
+    boxes = xywh_to_xyxy(targets[:, Target.BOX]) * [width, height, width, height]
+    no_confidence = np.full(len(boxes), np.nan)
+    rows = np.column_stack([boxes, no_confidence, targets[:, Target.CLASS]])
+    return [rows[targets[:, Target.IMAGE] == index] for index in range(image_count)]

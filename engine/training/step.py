@@ -1,67 +1,34 @@
-"""One batch of training, the same on every device. Nothing here waits for the device, except `Tally`'s readers."""
+"""One batch of training, the same on every device. Nothing here waits for the device."""
 
-from collections.abc import Mapping
-from contextlib import nullcontext
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from inspect import signature
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import nn
 from torch.nn.parallel import DistributedDataParallel
-from torch.utils._pytree import tree_map_only
 
 from ...data.loading.loader import Batch
 from ...models.cpu.layers import use_cpu_layers
 from ...models.yolo import Model
 from ...utils.loss import ComputeLoss
+from ...utils.torch_private import set_skip_flag, tensors_to_cpu
 from ..devices import network_input
 from .distributed import World
+from .objective import Criterion, ForwardPass, Objective, RunningLosses
 from .optim.ema import ModelEma
+from .optim.non_finite import BatchNormBackup, SkippedSteps
 from .optim.optimizers import Schedule, build_optimizers
 
 MAX_GRADIENT_NORM = 10.0
 
 
-class Tally:
-    """An epoch's losses and skipped steps, counted on the device."""
-
-    def __init__(self, device: torch.device) -> None:
-        self.losses = torch.zeros(4, device=device)  # the box, objectness and class sums, and the batches summed
-        self.skips = torch.zeros(2, device=device)  # this epoch's, and how many in a row
-
-    def add_losses(self, items: Tensor) -> None:
-        self.losses += torch.where(items.isfinite().all(), nn.functional.pad(items, (0, 1), value=1), 0)
-
-    def add_step(self, skipped: Tensor) -> None:
-        self.skips += skipped
-        self.skips[1:] *= skipped
-
-    def start_epoch(self) -> None:
-        self.losses.zero_()
-        self.skips[:1].zero_()
-
-
-class _Statistics:
-    """The last finite BatchNorm statistics. They change in the forward pass, before a NaN can be seen."""
-
-    def __init__(self, model: Model) -> None:
-        self.live = [buffer for name, buffer in model.named_buffers() if ".running_" in name]
-        self.remember()
-
-    def remember(self) -> None:
-        self.good = torch.cat(self.live) if self.live else None
-
-    def keep_or_roll_back(self, healthy: Tensor) -> None:
-        if self.good is not None:
-            now = torch.cat(self.live)
-            self.good = torch.where(healthy & now.isfinite().all(), now, self.good)
-            torch._foreach_copy_(self.live, self.good.split([len(buffer) for buffer in self.live]))
-
-
 class Step:
-    """Forward, loss and backward; then, unless the batch only accumulates, the optimizer and the average.
+    """Forward, loss and backward; then, unless the batch only accumulates, the optimizers and the EMA.
 
-    A step with a non-finite gradient changes nothing, under any precision.
+    A step with a non-finite gradient changes no weight, optimizer state, BatchNorm statistic or EMA weight, under any
+    precision. `objectives` add their terms to those of `loss`.
     """
 
     def __init__(
@@ -72,30 +39,33 @@ class Step:
         world: World,
         dtype: torch.dtype,
         compile: bool = False,
+        objectives: Sequence[Objective] = (),
     ) -> None:
-        self.device, self.dtype, self.ranks = world.device, dtype, world.size
+        self.device = world.device
+        self.ranks = world.size
+        self.dtype = dtype
+        self.loss = loss
+        self.schedule = schedule
         self.model = model.to(self.device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
-        self.loss, self.schedule = loss, schedule
         self.ema = ModelEma(model, schedule.hyp.ema_decay, schedule.hyp.ema_ramp)
-        self.optimizers = build_optimizers(
-            model, schedule, torch.bfloat16 if dtype == torch.bfloat16 else torch.float32
-        )
+
+        muon_dtype = torch.bfloat16 if dtype == torch.bfloat16 else torch.float32
+        self.optimizers = build_optimizers(model, schedule, muon_dtype)
         self.scaler = torch.amp.GradScaler(self.device.type, enabled=dtype == torch.float16)
-        self.tally = Tally(self.device)
         self._parameters = [parameter for parameter in model.parameters() if parameter.requires_grad]
-        self._statistics = _Statistics(model)
-        self._score = loss.score
-        if compile:  # apart, so that a new number of targets recompiles only the small graph
+        self._batch_norm = BatchNormBackup(model)
+        self.skips = SkippedSteps(self.device)
+
+        # The network and the loss compile apart, so that a new number of targets recompiles only the small graph.
+        self.criterion = Criterion(loss, objectives, compile)
+        self.losses = RunningLosses(self.criterion.names, self.device)
+        if compile:
             model.features = torch.compile(model.features)  # type: ignore[method-assign]
-            self._score = torch.compile(loss.score)
         elif self.device.type == "cpu":
             use_cpu_layers(model, dtype)
-        self.network: Any = model
+        self.network: nn.Module = model
         if world.size > 1:
-            # Training never reads BatchNorm's statistics, so they need no sharing. torch 2.14 renamed the option.
-            renamed = "forward_sync_buffers" in signature(DistributedDataParallel).parameters
-            unshared: dict[str, Any] = {"forward_sync_buffers" if renamed else "broadcast_buffers": False}
-            self.network = DistributedDataParallel(model, gradient_as_bucket_view=True, **unshared)
+            self.network = _data_parallel(model)
 
     def __call__(self, batch: Batch, number: int, update: bool = True) -> None:
         """Train on the run's `number`-th batch."""
@@ -107,48 +77,78 @@ class Step:
     def backward(self, batch: Batch, synchronise: bool = True) -> None:
         """Add the batch's gradients; with `synchronise`, also sum those of all ranks."""
         images = network_input(batch.images, self.device, self.dtype)
-        matches = self.loss.match(self.model.grid_shapes(*images.shape[2:]), len(images), batch.targets, self.device)
-        with nullcontext() if synchronise or self.ranks == 1 else self.network.no_sync():
-            with nullcontext() if self.dtype == torch.float32 else torch.autocast(self.device.type, self.dtype):
+        batch_size, _, height, width = images.shape
+        grid_shapes = self.model.grid_shapes(height, width)
+        matches = self.loss.match(grid_shapes, batch_size, batch.targets, self.device)
+        with self._gradient_sync(synchronise):
+            with self._autocast():
                 objectness, matched = self.network(images, cells=matches.cells)
-            loss, items = self._score(objectness, matched, matches)
-            self.scaler.scale(loss * self.ranks).backward()  # DDP averages, but the loss is a sum over images
-        self.tally.add_losses(items)
+            terms = self.criterion(ForwardPass(images, matches, objectness, matched))
+            # The loss is a sum over all ranks' images, but each term is a mean, and DDP averages the ranks.
+            loss = terms.sum() * (batch_size * self.ranks)
+            self.scaler.scale(loss).backward()
+        self.losses.add(terms)
 
     @torch.no_grad()
     def update(self) -> None:
+        """Apply the accumulated gradients, unless they are not finite, and clear them."""
         for optimizer in self.optimizers:
             self.scaler.unscale_(optimizer)
-        healthy = nn.utils.clip_grad_norm_(self._parameters, MAX_GRADIENT_NORM).isfinite()
-        skipped = (~healthy).float()
+        norm = nn.utils.clip_grad_norm_(self._parameters, MAX_GRADIENT_NORM)
+        healthy = norm.isfinite()
+        skipped = ~healthy
         for optimizer in self.optimizers:
-            optimizer.found_inf = skipped  # type: ignore[attr-defined]  # how a fused optimizer is told to skip
+            set_skip_flag(optimizer, skipped.float())
             optimizer.step()
             optimizer.zero_grad()
         self.scaler.update()
-        self._statistics.keep_or_roll_back(healthy)
-        self.ema.update()
-        self.tally.add_step(skipped)
+        self._batch_norm.keep_or_roll_back(healthy)
+        self.ema.update(healthy)
+        self.skips.count(skipped)
+
+    def start_epoch(self) -> None:
+        """Reset what is counted per epoch."""
+        self.losses.reset()
+        self.skips.this_epoch.zero_()
 
     def state_dict(self) -> dict[str, Any]:
-        """Return all state but the average's weights, which are a checkpoint's model."""
+        """Return all state but the EMA weights, which are a checkpoint's model."""
         state = {
             "model": dict(self.model.state_dict()),
             "average_updates": self.ema.updates,
             "optimizers": [optimizer.state_dict() for optimizer in self.optimizers],
             "scaler": self.scaler.state_dict(),
-            "losses": self.tally.losses,
-            "skips": self.tally.skips[:1],
+            "losses": self.losses.totals,
+            "skips": self.skips.this_epoch,
         }
-        return tree_map_only(Tensor, Tensor.cpu, state)  # so that a machine with no GPU opens it
+        return tensors_to_cpu(state)  # so that a machine with no GPU opens it
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         self.model.load_state_dict(state["model"])
+        self._batch_norm = BatchNormBackup(self.model)
         self.ema.updates = state["average_updates"]
         for optimizer, saved in zip(self.optimizers, state["optimizers"], strict=True):
             optimizer.load_state_dict(saved)
         if state["scaler"]:  # empty if the run began on a device that needed no scaling
             self.scaler.load_state_dict(state["scaler"])
-        self.tally.losses.copy_(state["losses"])
-        self.tally.skips[:1] = state["skips"]
-        self._statistics.remember()
+        self.losses.totals.copy_(state["losses"])
+        self.skips.this_epoch.copy_(state["skips"])
+
+    def _gradient_sync(self, synchronise: bool) -> AbstractContextManager[object]:
+        if isinstance(self.network, DistributedDataParallel) and not synchronise:
+            return self.network.no_sync()
+        return nullcontext()
+
+    def _autocast(self) -> AbstractContextManager[object]:
+        if self.dtype == torch.float32:
+            return nullcontext()
+        return torch.autocast(self.device.type, self.dtype)
+
+
+def _data_parallel(model: Model) -> DistributedDataParallel:
+    # Training never reads BatchNorm's statistics, so they need no sharing. torch 2.14 renamed the option.
+    option = "broadcast_buffers"
+    if "forward_sync_buffers" in signature(DistributedDataParallel).parameters:
+        option = "forward_sync_buffers"
+    unshared: dict[str, Any] = {option: False}
+    return DistributedDataParallel(model, gradient_as_bucket_view=True, **unshared)

@@ -6,52 +6,79 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ...data.loading.image_cache import Images
 from ...data.loading.scoring_loader import ScoringBatch, ScoringLoader
 from ...models.yolo import Model
-from ...utils.loss import ComputeLoss
 from ...utils.metrics.scores import Metrics, score_detections
 from ...utils.process import usable_cores
 from ..backends.pytorch import for_inference
+from ..detection.inference import Inference
 from ..devices import cudnn_tuning, network_input
-from ..evaluation.scoring import VALIDATION, detect_split, truths_of
+from ..evaluation.scoring import VALIDATION, detect_batches, truths_of
 from .distributed import World
+from .objective import Criterion, ForwardPass
+from .preparation import Setup
+
+MAX_LOADER_THREADS = 8
 
 
-class Outcome(NamedTuple):
+class ValidationResult(NamedTuple):
     metrics: Metrics
-    losses: list[float]  # box, objectness, class
-    detections: list[np.ndarray]  # an image: (n, 6) x1, y1, x2, y2, confidence, class
+    losses: dict[str, float]  # each term's mean, by name
+    detections: list[np.ndarray]  # per image: (n, 6) `Detection` rows
+
+
+class _NetworkWithLoss:
+    """Runs the network for `Inference`, and sums the loss terms from the same forward pass."""
+
+    def __init__(self, model: Model, setup: Setup, device: torch.device) -> None:
+        self.network = for_inference(model, device, setup.dtype)
+        self.device = device
+        self.dtype = setup.dtype
+        self.loss = setup.loss
+        self.criterion = Criterion(setup.loss, setup.objectives)
+        self.loss_sums = torch.zeros(len(self.criterion.names), device=device)
+
+    def candidates(self, canvases: Tensor, min_objectness: float) -> tuple[Tensor, Tensor]:
+        self._images = network_input(canvases, self.device, self.dtype)
+        self._features = self.network.features(self._images)
+        return self.network.head.candidates(self._features, min_objectness)
+
+    def add_losses(self, batch: ScoringBatch) -> None:
+        """Add the terms of the batch that `candidates` has just seen, once per image."""
+        batch_size = len(batch.indices)
+        grid_shapes = [feature_map.shape[2:] for feature_map in self._features]
+        matches = self.loss.match(grid_shapes, batch_size, batch.targets, self.device)
+        objectness, matched = self.network.head.at_cells(self._features, matches.cells)
+        terms = self.criterion(ForwardPass(self._images, matches, objectness, matched))
+        self.loss_sums.add_(terms, alpha=batch_size)
+        del self._images, self._features
 
 
 class Validation:
-    """Every rank gets the same outcome, so all of them make the same decisions from it."""
+    """Scores a model on the val split. Every rank gets the same result, so all make the same decisions from it."""
 
-    def __init__(
-        self, images: Images, batch_size: int, stride: int, loss: ComputeLoss, world: World, dtype: torch.dtype
-    ) -> None:
-        threads = min(usable_cores() // (2 * world.local_size), 8)
-        self.loader = ScoringLoader(images, batch_size, stride, threads, rank=world.rank, ranks=world.size)
-        self.truths = truths_of(images.dataset)
-        self.loss, self.world, self.dtype = loss, world, dtype
+    def __init__(self, setup: Setup, world: World) -> None:
+        self.setup = setup
+        self.world = world
+        batch_size = setup.options.batch_size // world.size
+        threads = min(usable_cores() // (2 * world.local_size), MAX_LOADER_THREADS)
+        self.loader = ScoringLoader(setup.val, batch_size, setup.stride, threads, rank=world.rank, ranks=world.size)
+        self.truths = truths_of(setup.val.dataset)
 
     @torch.no_grad()
     @cudnn_tuning(False)
-    def __call__(self, model: Model) -> Outcome:
-        device = self.world.device
+    def __call__(self, model: Model) -> ValidationResult:
         self.world.copy_from_leader(model.buffers())  # each rank has seen its own BatchNorm statistics
-        network = for_inference(model, device, self.dtype)
-        losses = torch.zeros(3, device=device)
+        network = _NetworkWithLoss(model, self.setup, self.world.device)
+        own_detections = detect_batches(self.loader, Inference(network.candidates, VALIDATION), network.add_losses)
 
-        def candidates(batch: ScoringBatch) -> tuple[Tensor, Tensor]:
-            features = network.features(network_input(batch.images, device, self.dtype))
-            matches = self.loss.match([x.shape[2:] for x in features], len(batch.indices), batch.targets, device)
-            items = self.loss.score(*network.head.at_cells(features, matches.cells), matches)[1]
-            losses.add_(items, alpha=len(batch.indices))
-            return network.head.candidates(features, VALIDATION.min_conf)
-
-        shares = self.world.gather((detect_split(self.loader, candidates, VALIDATION), losses.cpu().numpy()))
-        found = {index: rows for share, _ in shares for index, rows in share.items()}
-        detections = [found[index] for index in range(len(self.truths))]
+        by_image = {}
+        for rank_detections in self.world.gather(own_detections):
+            by_image.update(rank_detections)
+        detections = [by_image[index] for index in range(len(self.truths))]
         metrics = score_detections(self.truths, detections, model.names)
-        return Outcome(metrics, (np.sum([share for _, share in shares], 0) / len(detections)).tolist(), detections)
+
+        sums_per_rank = self.world.gather(network.loss_sums.cpu().numpy())
+        means = np.sum(sums_per_rank, axis=0) / len(detections)
+        losses = dict(zip(network.criterion.names, means.tolist(), strict=True))
+        return ValidationResult(metrics, losses, detections)

@@ -17,6 +17,8 @@ def test_foreach_lerp_moves_each_tensor_towards_its_end():
     moved = tensors()
     torch_private.foreach_lerp_(moved, [torch.tensor([7.0, 0.0]), torch.tensor([[2.0]])], 0.25)
     assert [tensor.tolist() for tensor in moved] == [[4, 3], [[-1]]]
+    torch_private.foreach_lerp_(moved, tensors(), [torch.tensor([1.0, 0.0]), torch.tensor([[0.5]])])
+    assert [tensor.tolist() for tensor in moved] == [[3, 3], [[-1.5]]]
 
 
 def test_foreach_mul_takes_a_scalar_tensor():

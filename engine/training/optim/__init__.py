@@ -1,1 +1,5 @@
-"""From gradients to new weights: the optimizers, their schedule, and the EMA of the result."""
+"""From gradients to new weights.
+
+`optimizers` builds SGD, Adam or `muon` and schedules them, and `ema` averages the result. `non_finite` counts and
+undoes the steps whose gradients hold NaN or infinity.
+"""

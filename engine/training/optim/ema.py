@@ -1,4 +1,4 @@
-"""An exponential moving average of a model's weights, which is what gets validated and shipped."""
+"""An exponential moving average (EMA) of a model's weights, which is what gets validated and shipped."""
 
 import math
 from copy import deepcopy
@@ -7,20 +7,37 @@ import torch
 from torch import Tensor
 
 from ....models.yolo import Model
+from ....utils.torch_private import foreach_lerp_
 
 
 def float_tensors(model: Model) -> list[Tensor]:
+    """Return the model's parameters and floating-point buffers."""
     return [tensor for tensor in model.state_dict().values() if tensor.is_floating_point()]
 
 
 class ModelEma:
-    """After n updates the decay is `decay * (1 - exp(-n / ramp))`, so the random start is soon forgotten."""
+    """After n steps the decay is `decay * (1 - exp(-n / ramp))`, so the random start is soon forgotten.
+
+    Like the learning rate, the decay follows the position in the run, so n includes the steps that were skipped.
+    """
 
     def __init__(self, model: Model, decay: float, ramp: float) -> None:
         self.model = deepcopy(model).eval().requires_grad_(False)
-        self.decay, self.ramp, self.updates = decay, ramp, 0
-        self._live, self._averaged = float_tensors(model), float_tensors(self.model)
+        self.decay = decay
+        self.ramp = ramp
+        self.updates = 0
+        self._live = float_tensors(model)
+        self._averaged = float_tensors(self.model)
 
-    def update(self) -> None:
+        # A GPU's grouped kernel takes an interpolation weight from the device only as one tensor of the same layout
+        # per tensor. These are all views of a single buffer.
+        largest = max(self._averaged, key=Tensor.numel)
+        self._weight = largest.new_empty(largest.numel())
+        self._weight_views = [self._weight.as_strided(tensor.shape, tensor.stride()) for tensor in self._averaged]
+
+    def update(self, healthy: Tensor) -> None:
+        """Move towards the model's weights, unless the bool scalar `healthy` is false."""
         self.updates += 1
-        torch._foreach_lerp_(self._averaged, self._live, 1 - self.decay * (1 - math.exp(-self.updates / self.ramp)))
+        decay = self.decay * (1 - math.exp(-self.updates / self.ramp))
+        self._weight.copy_(torch.where(healthy, 1 - decay, 0.0))
+        foreach_lerp_(self._averaged, self._live, self._weight_views)

@@ -3,86 +3,139 @@
 import math
 from collections import defaultdict
 from dataclasses import dataclass
+from enum import Enum, auto
 from typing import Any
 
 import torch
+from torch import Tensor
 from torch.optim import Optimizer
 
 from ....data.hyp import Hyp
 from ....models.yolo import Model
 from .muon import Muon
 
+ADAM_BETA2 = 0.999
+DECAY_BATCH_SIZE = 64  # the images per step for which SGD's and Adam's `weight_decay` is given
+
 
 @dataclass(frozen=True)
 class Schedule:
-    """A pure function of the position in the run, so it has no state to save."""
+    """A pure function of the position in the run, so it has no state to save. Batches count from the run's start."""
 
     hyp: Hyp
     epochs: int
-    batches: int  # an epoch
+    batches_per_epoch: int
     batch_size: int
     cosine: bool = False
 
     @property
     def accumulation(self) -> int:
-        """Batches an optimizer step, once warm."""
+        """The number of batches per optimizer step, after the warm-up."""
         return max(round(self.hyp.nominal_batch / self.batch_size), 1)
 
-    def warmth(self, batch: int) -> float:
-        """How far the warm-up is at this batch of the run, from 0 to 1."""
-        warmup = max(round(self.hyp.warmup_epochs * self.batches), self.hyp.warmup_min_batches)
-        return min(batch / warmup, 1) if warmup else 1
+    def warmup_progress(self, batch: int) -> float:
+        """Return how far the warm-up has come, from 0 to 1."""
+        warmup_batches = round(self.hyp.warmup_epochs * self.batches_per_epoch)
+        length = max(warmup_batches, self.hyp.warmup_min_batches)
+        if length == 0:
+            return 1
+        return min(batch / length, 1)
 
     def accumulation_at(self, batch: int) -> int:
-        return round(1 + (self.accumulation - 1) * self.warmth(batch))
+        return round(self._warm_up(1, self.accumulation, batch))
 
     def lr(self, batch: int, bias: bool = False) -> float:
         hyp = self.hyp
-        done = max(batch / (self.epochs * self.batches) - hyp.lr_hold, 0) / (1 - hyp.lr_hold)
-        fallen = (1 - math.cos(math.pi * done)) / 2 if self.cosine else done
+        run_progress = batch / (self.epochs * self.batches_per_epoch)
+        decay_progress = max(run_progress - hyp.lr_hold, 0) / (1 - hyp.lr_hold)
+        if self.cosine:
+            decay_progress = (1 - math.cos(math.pi * decay_progress)) / 2
+        scheduled = hyp.lr0 * (1 - decay_progress * (1 - hyp.lrf))
         start = hyp.warmup_bias_lr if bias else 0
-        return start + (hyp.lr0 * (1 - fallen * (1 - hyp.lrf)) - start) * self.warmth(batch)
+        return self._warm_up(start, scheduled, batch)
 
     def momentum(self, batch: int) -> float:
-        return self.hyp.warmup_momentum + (self.hyp.momentum - self.hyp.warmup_momentum) * self.warmth(batch)
+        return self._warm_up(self.hyp.warmup_momentum, self.hyp.momentum, batch)
 
     def apply(self, optimizers: list[Optimizer], batch: int) -> None:
-        for group in (group for optimizer in optimizers for group in optimizer.param_groups):
-            group["lr"] = self.lr(batch, group.get("bias", False)) * group.get("lr_scale", 1)
-            if "momentum" in group:
-                group["momentum"] = self.momentum(batch)
+        """Set every parameter group's learning rate and momentum for this batch."""
+        for optimizer in optimizers:
+            for group in optimizer.param_groups:
+                lr = self.lr(batch, bias=group.get("bias", False))
+                group["lr"] = lr * group.get("lr_scale", 1)
+                if "momentum" in group:
+                    group["momentum"] = self.momentum(batch)
+
+    def _warm_up(self, start: float, end: float, batch: int) -> float:
+        return start + (end - start) * self.warmup_progress(batch)
+
+
+class _Role(Enum):
+    CONVOLUTION = auto()
+    BIAS = auto()
+    NORM = auto()
+
+
+def _role_of(name: str, parameter: Tensor) -> _Role:
+    if parameter.ndim == 4:
+        return _Role.CONVOLUTION
+    if name.endswith(".bias"):
+        return _Role.BIAS
+    return _Role.NORM
 
 
 def build_optimizers(model: Model, schedule: Schedule, dtype: torch.dtype) -> list[Optimizer]:
-    """Return fused optimizers for the trainable parameters. Biases and norms have no weight decay."""
+    """Return fused optimizers for the trainable parameters. Biases and norms have no weight decay.
+
+    `dtype` is the precision in which Muon orthogonalises.
+    """
     hyp = schedule.hyp
-    # The loss is a sum over images, so decay that is added to its gradient must grow with the images a step.
-    images = schedule.batch_size * schedule.accumulation
-    decay = hyp.weight_decay * (images / 64 if hyp.optimizer in ("SGD", "Adam") else 1)
-    by_role = defaultdict(list)
+    weight_decay = hyp.weight_decay
+    if hyp.optimizer in ("SGD", "Adam"):
+        # The loss is a sum over images, so decay that is added to its gradient must grow with the images per step.
+        images_per_step = schedule.batch_size * schedule.accumulation
+        weight_decay *= images_per_step / DECAY_BATCH_SIZE
+
+    head_parameters = set(model.head.parameters())
+    for_muon = []
+    by_kind = defaultdict(list)
     for name, parameter in model.named_parameters():
-        if parameter.requires_grad:
-            role = "convolution" if parameter.ndim == 4 else "bias" if name.endswith(".bias") else "norm"
-            by_role[name.startswith(f"model.{len(model.model) - 1}."), role].append(parameter)
-    body = by_role.pop((False, "convolution"), []) if hyp.optimizer == "Muon" else []
-    groups: list[dict[str, Any]] = [
+        if not parameter.requires_grad:
+            continue
+        in_head = parameter in head_parameters
+        role = _role_of(name, parameter)
+        if hyp.optimizer == "Muon" and role is _Role.CONVOLUTION and not in_head:
+            for_muon.append(parameter)
+        else:
+            by_kind[in_head, role].append(parameter)
+
+    groups = [
         {
             "params": parameters,
-            "weight_decay": decay if role == "convolution" else 0.0,
-            "bias": role == "bias",
+            "weight_decay": weight_decay if role is _Role.CONVOLUTION else 0.0,
+            "bias": role is _Role.BIAS,
             "lr_scale": hyp.head_lr if in_head else 1,
         }
-        for (in_head, role), parameters in by_role.items()
+        for (in_head, role), parameters in by_kind.items()
     ]
     optimizers: list[Optimizer] = []
-    if body:
-        optimizers.append(Muon(body, hyp.lr0, hyp.momentum, decay, dtype))
-    if groups and hyp.optimizer == "SGD":
-        optimizers.append(torch.optim.SGD(groups, hyp.lr0, hyp.momentum, nesterov=True, fused=True))
-        for parameter in (parameter for group in groups for parameter in group["params"]):
-            # Fused SGD would leave these uninitialised if its first step were skipped.
-            optimizers[0].state[parameter]["momentum_buffer"] = torch.zeros_like(parameter)
-    elif groups:
-        adam = torch.optim.Adam if hyp.optimizer == "Adam" else torch.optim.AdamW
-        optimizers.append(adam(groups, hyp.lr0, (hyp.momentum, 0.999), fused=True))
+    if for_muon:
+        optimizers.append(Muon(for_muon, hyp.lr0, hyp.momentum, weight_decay, dtype))
+    if groups:
+        optimizers.append(_fused_optimizer(groups, hyp))
     return optimizers
+
+
+def _fused_optimizer(groups: list[dict[str, Any]], hyp: Hyp) -> Optimizer:
+    """Return SGD or Adam if the recipe names them, and otherwise AdamW, which also serves beside Muon."""
+    if hyp.optimizer == "SGD":
+        sgd = torch.optim.SGD(groups, hyp.lr0, hyp.momentum, nesterov=True, fused=True)
+        # Fused SGD would leave these uninitialised if its first step were skipped.
+        for group in groups:
+            for parameter in group["params"]:
+                sgd.state[parameter]["momentum_buffer"] = torch.zeros_like(parameter)
+        return sgd
+    betas = (hyp.momentum, ADAM_BETA2)
+    if hyp.optimizer == "Adam":
+        return torch.optim.Adam(groups, hyp.lr0, betas, fused=True)
+    return torch.optim.AdamW(groups, hyp.lr0, betas, fused=True)

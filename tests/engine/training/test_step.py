@@ -1,4 +1,6 @@
 import math
+import shutil
+from copy import deepcopy
 
 import pytest
 import torch
@@ -9,7 +11,7 @@ from yolov3.data.loading.loader import Batch, copied_ahead
 from yolov3.engine.devices import select_dtype
 from yolov3.engine.training.distributed import World
 from yolov3.engine.training.memory import fit_batch_size, largest_batch
-from yolov3.engine.training.optim.muon import Muon, orthogonalise
+from yolov3.engine.training.optim.ema import float_tensors
 from yolov3.engine.training.optim.optimizers import Schedule
 from yolov3.engine.training.step import Step
 
@@ -58,13 +60,42 @@ def test_a_nan_batch_changes_nothing_and_training_goes_on(mini_cfg, device, dtyp
     step(Batch(batch.images * math.nan, batch.targets), 0)
     for model in (step.model, step.ema.model):
         torch.testing.assert_close({key: model.state_dict()[key] for key in before}, before, rtol=0, atol=0)
-    assert step.tally.skips.tolist() == [1, 1] and step.tally.losses.tolist() == [0] * 4
+    assert step.skips.this_epoch == step.skips.in_a_row == 1 and step.losses.means() == {}
     losses = []
     for _ in range(12):
-        step.tally.start_epoch()
+        step.start_epoch()
         step(batch, 0)
-        losses.append(step.tally.losses[:3].sum().item())
-    assert losses[-1] < losses[0] and step.tally.skips[1] == 0
+        losses.append(sum(step.losses.means().values()))
+    assert losses[-1] < losses[0] and step.skips.in_a_row == 0
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
+@pytest.mark.parametrize("optimizer", ["SGD", "AdamW", "Muon"])
+def test_a_nan_batch_after_good_ones_moves_neither_the_ema_nor_the_optimizers(mini_cfg, device, optimizer):
+    step, batch = make_step(mini_cfg, device, optimizer=optimizer), make_batch(device)
+    step.ema.decay, step.ema.ramp = 0.9, 1  # so that the EMA lags behind
+
+    def state():
+        optimizers = [optimizer.state_dict()["state"] for optimizer in step.optimizers]
+        return deepcopy([float_tensors(step.model), float_tensors(step.ema.model), optimizers])
+
+    for number in range(3):
+        step(batch, number)
+    before = state()
+    step(Batch(batch.images * math.nan, batch.targets), 3)
+    torch.testing.assert_close(state(), before, rtol=0, atol=0)
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not shutil.which("g++"), reason="torch.compile needs a C++ compiler on a CPU")
+def test_a_compiled_step_on_a_cpu_agrees_with_the_plain_one():
+    backbone = [[-1, 1, "Conv", [8, 8, 8, 0]]]
+    cfg = {"nc": 3, "anchors": [[12, 12]], "backbone": backbone, "head": [[[0], 1, "Detect", ["nc", "anchors"]]]}
+    plain, compiled = make_step(cfg), make_step(cfg, compile=True)
+    for step in (plain, compiled):
+        step(make_batch(), 0)
+    assert compiled.losses.means() == pytest.approx(plain.losses.means(), rel=1e-4)
+    torch.testing.assert_close(compiled.model.state_dict(), plain.model.state_dict(), rtol=1e-4, atol=1e-5)
 
 
 def test_a_step_never_reads_a_value_from_its_device(mini_cfg, monkeypatch):
@@ -72,42 +103,8 @@ def test_a_step_never_reads_a_value_from_its_device(mini_cfg, monkeypatch):
     monkeypatch.setattr(torch.optim.AdamW, "step", lambda self: None)
     step = make_step(mini_cfg, "meta", optimizer="Muon")
     step(make_batch("meta"), 0)
-    assert step.ema.updates == 1 and step.tally.losses.is_meta
+    assert step.ema.updates == 1 and step.losses.totals.is_meta
     assert all(state["momentum_buffer"].is_meta for state in step.optimizers[0].state.values())
-
-
-def test_the_schedule_of_the_coco_recipe():
-    schedule = Schedule(Hyp(), epochs=100, batches=50, batch_size=16)
-    assert (schedule.lr(0), schedule.lr(0, bias=True), schedule.momentum(0), schedule.accumulation_at(0)) == (
-        0,
-        0.1,
-        0.8,
-        1,
-    )
-    assert (schedule.momentum(150), schedule.accumulation_at(150)) == (pytest.approx(0.937), 4)
-    assert [schedule.lr(2500), schedule.lr(5000, bias=True)] == pytest.approx([0.00505, 0.0001])
-    assert Schedule(Hyp(), 100, 50, 16, cosine=True).lr(1250) == pytest.approx(0.01 - 0.0099 * (1 - 0.5**0.5) / 2)
-    assert Schedule(Hyp(), 100, 5, 16).warmth(50) == 0.5
-
-
-@pytest.mark.parametrize("shape", [(16, 8, 3, 3), (32, 8, 1, 1), (256, 32, 3, 3)])
-def test_muon_steps_along_the_gradients_polar_factor(shape):
-    torch.manual_seed(0)
-    weight = torch.zeros(shape).to(memory_format=torch.channels_last).requires_grad_()
-    weight.grad = torch.randn_like(weight)
-    u, _, v = torch.linalg.svd(weight.grad.flatten(1)[:128], full_matrices=False)
-    Muon([weight], 1.0, 0.9, 0.0, torch.float32).step()
-    assert torch.cosine_similarity(weight.flatten(1)[:128].flatten(), -(u @ v).flatten(), 0) > 0.95
-    assert weight.square().mean().sqrt().item() == pytest.approx(0.2, rel=0.25)
-
-
-def test_orthogonalising_keeps_the_singular_vectors_and_evens_their_values():
-    torch.manual_seed(0)
-    u, _, v = torch.linalg.svd(torch.randn(32, 80), full_matrices=False)
-    in_their_basis = u.T @ orthogonalise((u * torch.logspace(0, -1.8, 32) @ v)[None])[0] @ v.T
-    values = in_their_basis.diagonal()
-    torch.testing.assert_close(in_their_basis, values.diag(), atol=1e-3, rtol=0)
-    assert 0.59 < values.min() < values.max() < 1.41
 
 
 def test_auto_precision_on_cuda_follows_the_card(monkeypatch):
@@ -134,7 +131,7 @@ def test_a_cuda_step_never_synchronises(mini_cfg, dtype, optimizer):
         step(batch, 1)
     finally:
         torch.cuda.set_sync_debug_mode("default")
-    assert step.tally.losses[3] == 2
+    assert step.losses.totals[-1] == 2
 
 
 @pytest.mark.cuda

@@ -16,10 +16,10 @@ from runs import as_flags, checkpoint
 from yolov3 import InputError, Model, detect, load, read_dataset, train, val
 from yolov3.data.demo import write_shapes
 from yolov3.data.hyp import Hyp, read_hyp
+from yolov3.engine.options.command import parse_flags
 from yolov3.engine.options.train import TrainOptions
 from yolov3.engine.runs import create_run_folder
-from yolov3.engine.training.recipe import Job, Start, choose_hyp, small_job_recipe
-from yolov3.engine.training.transfer import Transfer
+from yolov3.engine.training.setup.transfer import Transfer
 from yolov3.engine.weights.checkpoint import Weights
 from yolov3.utils.boxes import xywh_to_xyxy
 
@@ -107,16 +107,6 @@ def test_val_matches_classes_by_name(learnt, tmp_path):
     assert val.run(**options, single_cls=True).ap50 > 0.6
 
 
-def test_head_rows_carry_over_by_name(mini_cfg):
-    source, model = Model(mini_cfg, nc=3).eval(), Model(mini_cfg, nc=4).eval()
-    source.names, model.names = ["cat", "dog", "bird"], ["bird", "fox", "Cat", "owl"]
-    Transfer.between(Weights(source), model).copy_weights()
-    images = torch.rand(1, 3, 32, 32)
-    torch.testing.assert_close(
-        model(images)[0][..., [0, 1, 2, 3, 4, 5, 7]], source(images)[0][..., [0, 1, 2, 3, 4, 7, 5]]
-    )
-
-
 def test_fine_tuning_a_subset_with_frozen_layers(learnt, quick, capsys):
     del quick["cfg"]
     result = train.run(**quick, weights=learnt.best, classes=["triangle", 0], freeze=[2], save_period=1)
@@ -162,78 +152,6 @@ def test_single_cls_leaves_one_object_and_explains_the_zero(learnt, quick, capsy
 
 
 @pytest.mark.parametrize(
-    "change",
-    [
-        {"rect": True},
-        {"multi_scale": True},
-        {"image_weights": True},
-        {"class_weights": "auto"},
-        {"label_smoothing": 0.2},
-        {"cos_lr": True},
-        {"optimizer": "Adam"},
-        {"hyp": "hyp.scratch-med.yaml"},
-        {"amp": "fp16"},
-        {"seed": 1},
-    ],
-    ids=lambda change: next(iter(change)),
-)
-def test_each_flag_changes_the_training(quick, change):
-    plain, changed = (
-        checkpoint(train.run(**quick | {"epochs": 1} | extra).folder)["state_dict"] for extra in ({}, change)
-    )
-    assert not torch.equal(plain["model.0.conv.weight"], changed["model.0.conv.weight"])
-
-
-def test_anchors_are_refitted_only_when_they_miss_objects(quick):
-    Path("strict.yaml").write_text("anchor_t: 1.1")
-    runs = ({}, {"hyp": "strict.yaml"}, {"hyp": "strict.yaml", "noautoanchor": True})
-    anchors = [checkpoint(train.run(**quick | run).folder)["state_dict"]["model.5.anchors"] for run in runs]
-    assert [torch.equal(found, Model(quick["cfg"]).head.anchors) for found in anchors] == [True, False, True]
-
-
-def test_noval_nosave_and_the_callback(quick):
-    seen = []
-    train.run(
-        lambda row: seen.append((row["metrics/mAP_0.5"], list(Path().glob("**/*.pt")))),
-        **quick,
-        noval=True,
-        nosave=True,
-    )
-    assert seen[0] == (None, []) and seen[1][0] is not None and len(seen[1][1]) == 2
-
-
-def test_early_stopping(quick):
-    Path("still.yaml").write_text(
-        "lr0: 1e-9\nwarmup_bias_lr: 0\nbn_momentum: 0\nema_decay: 0.9999999\nema_ramp: 1e-9\n"
-    )
-    result = train.run(**quick | {"epochs": 30}, hyp="still.yaml", patience=2)
-    assert checkpoint(result.folder)["training"]["position"]["epoch"] == 3
-
-
-def test_tensorboard_gets_the_rows(quick):
-    events = pytest.importorskip("tensorboard.backend.event_processing.event_accumulator")
-    result = train.run(**quick)
-    logged = [event.value for event in events.EventAccumulator(str(result.folder)).Reload().Scalars("train/box_loss")]
-    assert logged == pytest.approx(
-        [row["train/box_loss"] for row in checkpoint(result.folder)["training"]["position"]["history"]]
-    )
-
-
-def test_which_recipe_applies():
-    def chosen(images=500, from_file=None, **flags):
-        return choose_hyp(TrainOptions(**flags), from_file or {}, Job(images, 100, 16, Start.SCRATCH))
-
-    assert chosen(118_287) == chosen(optimizer="SGD") == chosen(from_file=read_hyp("hyp.scratch-low.yaml")) == Hyp()
-    assert chosen(from_file={"lr0": 0.003}, optimizer="Adam") == Hyp("Adam", lr0=0.003)
-    assert chosen(from_file={"mixup": 0.3}).optimizer == chosen().optimizer == "Muon"
-    assert chosen(from_file={"label_smoothing": 0.1}).label_smoothing == 0.1
-    assert (
-        chosen().mosaic_focus == 1 and small_job_recipe(Job(500, 100, 16, Start.PRETRAINED), "Muon").mosaic_focus == 0
-    )
-    assert chosen(from_file={"label_smoothing": 0.1}, label_smoothing=0).label_smoothing == 0
-
-
-@pytest.mark.parametrize(
     ("change", "message"),
     [
         ({"data": "absent.yaml"}, "absent.yaml"),
@@ -261,7 +179,7 @@ def test_bad_input_gets_a_short_message_and_writes_nothing(quick, change, messag
 
 def test_flags_as_users_of_ultralytics_type_them():
     typed = "--img 320 --batch 8 --weights= --cache --freeze 0 1 --epoch 3 --cos".split()
-    options = TrainOptions.from_keywords(TrainOptions.parse(typed))
+    options = TrainOptions.from_keywords(parse_flags(TrainOptions, typed))
     assert (options.imgsz, options.batch_size, options.cache, options.freeze, options.epochs) == (
         320,
         8,

@@ -1,0 +1,123 @@
+"""What a run saves: best.pt and epochN.pt hold the EMA weights, and last.pt adds all that resuming needs."""
+
+import math
+import time
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from ...utils.console import log
+from ...utils.errors import InputError
+from ...utils.metrics.scores import Metrics
+from ...utils.torch_private import foreach_norm
+from ..weights.checkpoint import Weights, save_checkpoint, to_checkpoint
+from .distributed import World
+from .optim.ema import float_tensors
+from .preparation import Setup
+from .reporting import Row
+from .step import Step
+
+NO_FITNESS = -1.0  # below any score: there is no best.pt yet
+SAMPLE_IMAGES = 6
+RECORDED_OPTIONS = ("data", "seed", "classes", "single_cls", "skip_bad")  # what val.py needs to read the same data
+
+
+class Diverged(InputError):
+    def __init__(self, symptom: str) -> None:
+        super().__init__(
+            f"training has diverged: {symptom}. The run's checkpoints hold finite weights. Try --amp off, or copy the "
+            "run's hyp.yaml, lower lr0 in it and give it as --hyp"
+        )
+
+
+@dataclass
+class Position:
+    """How far a run has come. Order, augmentation and schedule all follow from it and the seed."""
+
+    epoch: int = 0
+    batch: int = 0  # the next one of this epoch
+    best_fitness: float = NO_FITNESS
+    patience_from: int = 0  # the best epoch, or the one at which the run was extended
+    finished: bool = False
+    history: list[Row] = field(default_factory=list)
+
+
+class Checkpointer:
+    """Saves and restores a run's `step` and `position`. Every rank calls it, and the main rank writes."""
+
+    def __init__(self, setup: Setup, step: Step, world: World, folder: Path) -> None:
+        self.setup = setup
+        self.step = step
+        self.world = world
+        self.folder = folder / "weights"
+        self.best_path = self.folder / "best.pt"
+        self.last_path = self.folder / "last.pt"
+        self.position = Position()
+        self.last_saved_at = time.monotonic()
+
+    def save_weights(self, path: Path, metrics: Metrics | None) -> None:
+        """Save the EMA weights, with the scores that they reached."""
+        if self.world.is_main:
+            save_checkpoint(self._weights_checkpoint(metrics), path)
+
+    def save_last(self, metrics: Metrics | None = None) -> None:
+        """Save last.pt. No gradient may be pending."""
+        if self.world.is_main:
+            checkpoint = self._weights_checkpoint(metrics)
+            checkpoint["training"] = self._training_state()
+            save_checkpoint(checkpoint, self.last_path)
+        self.last_saved_at = time.monotonic()
+
+    def restore(self, training: dict[str, Any], batches_per_epoch: int) -> None:
+        """Continue from the training state of a last.pt."""
+        self.step.load_state_dict(training["step"])
+        torch.set_rng_state(training["random"])
+        position = Position(**training["position"])
+        position.batch = min(position.batch, batches_per_epoch)  # the dataset may have shrunk
+        if not self.world.from_leader(self.best_path.exists):  # last.pt was moved without it
+            position.best_fitness = NO_FITNESS
+
+        epochs = self.setup.options.epochs
+        extended = epochs != training["options"]["epochs"] and epochs > position.epoch
+        if position.finished and extended:
+            position.finished = False
+            position.patience_from = position.epoch
+        if position.finished:
+            log.info(f"The run has finished. To extend it, give more --epochs than {epochs}")
+        else:
+            log.info(f"Resuming at epoch {position.epoch + 1}, batch {position.batch + 1}")
+        self.position = position
+
+    def _weights_checkpoint(self, metrics: Metrics | None) -> dict[str, Any]:
+        model = self.step.ema.model
+        norms = foreach_norm(float_tensors(model) + float_tensors(self.step.model))
+        if not norms.isfinite().all():
+            raise Diverged("the weights are no longer finite")
+        thresholds = None
+        if metrics:
+            thresholds = [score.threshold for score in metrics.classes]
+        imgsz = self.setup.options.imgsz
+        return to_checkpoint(Weights(model, imgsz, self.setup.multi_label, thresholds, self._run_record(metrics)))
+
+    def _run_record(self, metrics: Metrics | None) -> dict[str, Any]:
+        """Return what every checkpoint says about the run that made it."""
+        run = {name: getattr(self.setup.options, name) for name in RECORDED_OPTIONS}
+        paths = self.setup.val.dataset.paths
+        spacing = math.ceil(len(paths) / SAMPLE_IMAGES)
+        run["samples"] = paths[::spacing].tolist()
+        run["epoch"] = self.position.epoch - 1
+        run["metrics"] = metrics.as_dict() if metrics else None
+        return run
+
+    def _training_state(self) -> dict[str, Any]:
+        return {
+            "options": asdict(self.setup.options),
+            "typed": self.setup.typed,
+            "hyp": asdict(self.setup.hyp),
+            "fingerprint": self.setup.fingerprint,
+            "position": asdict(self.position),
+            "step": self.step.state_dict(),
+            "random": torch.get_rng_state(),
+        }

@@ -1,0 +1,170 @@
+"""The hyperparameters of a run: one rule from the size of the job, then the user's file, then their flags."""
+
+import math
+from dataclasses import asdict, dataclass, replace
+from enum import Enum
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ....data.dataset import Dataset
+from ....data.hyp import Hyp
+from ....data.loading.sampling import rare_class_weights
+from ....utils.console import log
+from ....utils.errors import as_input_error, counted, first_few
+from ....utils.loss_inputs import per_class_weights
+from ...options.train import TrainOptions
+from .transfer import Transfer
+
+LARGE_DATASET = 50_000  # images
+IMAGES_PER_STEP = 16
+FULL_LR_STEPS = 200  # a longer run gets a lower learning rate
+ADAM_LR_DIVISOR = 4  # Adam needs a lower rate than Muon
+MAX_LISTED_WEIGHTS = 100
+
+# The model and data for which the gains `box`, `cls` and `obj` are given.
+REFERENCE_SCALES = 3
+REFERENCE_CLASSES = 80
+REFERENCE_IMGSZ = 640
+
+
+class Start(Enum):
+    """How much the model knows before it is trained."""
+
+    SCRATCH = "from scratch"
+    PRETRAINED = "from pretrained weights"
+    KNOWN = "from weights that already detect most of the classes"
+
+    @classmethod
+    def of(cls, transfer: Transfer | None) -> "Start":
+        if transfer is None:
+            return cls.SCRATCH
+        if transfer.already_detects:
+            return cls.KNOWN
+        return cls.PRETRAINED
+
+
+class LearningRate(NamedTuple):
+    body: float  # at up to FULL_LR_STEPS steps
+    head_multiple: float
+
+
+# The more the model knows, the more a high rate can destroy.
+LEARNING_RATES = {
+    Start.SCRATCH: LearningRate(body=0.008, head_multiple=2),
+    Start.PRETRAINED: LearningRate(body=0.001, head_multiple=16),
+    Start.KNOWN: LearningRate(body=0.00025, head_multiple=1),
+}
+
+
+@dataclass(frozen=True)
+class Job:
+    """What can be counted before training starts."""
+
+    images: int
+    epochs: int
+    batch_size: int
+    start: Start
+
+    @property
+    def steps(self) -> int:
+        """The number of optimizer steps under the small-job recipe."""
+        images_per_step = max(self.batch_size, IMAGES_PER_STEP)
+        return self.epochs * math.ceil(self.images / images_per_step)
+
+
+def small_job_recipe(job: Job, optimizer: str) -> Hyp:
+    """Return a recipe that makes the most of hundreds of steps. The COCO recipe expects hundreds of thousands."""
+    rate = LEARNING_RATES[job.start]
+    lr = rate.body * min((FULL_LR_STEPS / job.steps) ** 0.25, 1)
+    if optimizer != "Muon":
+        lr /= ADAM_LR_DIVISOR
+    ema_horizon = max(job.steps / 30, 1)
+    augmentation_strength = min(0.25 + job.epochs * 0.0075, 1)  # images seen only a few times cannot be overfitted
+    hyp = Hyp(
+        optimizer=optimizer,
+        lr0=lr,
+        lr_hold=0.5,
+        head_lr=rate.head_multiple,
+        momentum=0.9,
+        nominal_batch=IMAGES_PER_STEP,
+        warmup_epochs=min(job.epochs / 15, 3),
+        warmup_min_batches=0,
+        warmup_bias_lr=0,
+        ema_decay=1 - 1 / ema_horizon,
+        ema_ramp=ema_horizon,
+        bn_momentum=0.1,
+        residual_init=0.2,
+        data_priors=1,
+        cls=1.0,
+        obj=0.4,
+        hsv_s=Hyp.hsv_s * augmentation_strength,
+        hsv_v=Hyp.hsv_v * augmentation_strength,
+        scale=Hyp.scale * augmentation_strength,
+        mosaic_off=0.2,
+    )
+    if optimizer != "Adam":  # plain Adam adds its decay to the gradient, so it keeps SGD's
+        hyp = replace(hyp, weight_decay=0.05)
+    if job.start is Start.SCRATCH:  # it lowers AP in fine-tuning
+        hyp = replace(hyp, mosaic_focus=1.0)
+    if job.start is Start.KNOWN:  # new anchors undo a trained head
+        hyp = replace(hyp, anchor_recall=0.8)
+    return hyp
+
+
+def choose_hyp(options: TrainOptions, from_file: dict[str, Any], job: Job) -> Hyp:
+    """Return the hyperparameters, and say why they were chosen and how they differ from the COCO recipe."""
+    hyp, reason = _choose_recipe(options, from_file, job)
+    hyp = replace(hyp, **from_file)
+    if options.optimizer:
+        hyp = replace(hyp, optimizer=options.optimizer)
+    if options.label_smoothing is not None:
+        hyp = replace(hyp, label_smoothing=options.label_smoothing)
+
+    shown = [hyp.optimizer]
+    for key, value in asdict(hyp).items():
+        if isinstance(value, int | float) and value != getattr(Hyp, key):
+            shown.append(f"{key} {value:.3g}")
+    log.info(f"Recipe: {reason}. {', '.join(shown)}")
+    return hyp
+
+
+def _choose_recipe(options: TrainOptions, from_file: dict[str, Any], job: Job) -> tuple[Hyp, str]:
+    """Return the recipe that the user's values will be laid over, and the reason for it."""
+    optimizer = options.optimizer or from_file.get("optimizer")
+    if "lr0" in from_file:
+        if from_file.get("optimizer", optimizer) != optimizer:
+            log.warning(f"the lr0 and weight_decay in {options.hyp} are for {from_file['optimizer']}, not {optimizer}")
+        return Hyp(), f"that of {options.hyp}"
+    if optimizer == "SGD":
+        return Hyp(), "the COCO recipe, for SGD"
+    if job.images >= LARGE_DATASET and not optimizer:
+        return Hyp(), f"the COCO recipe, for {LARGE_DATASET:,} images or more"
+    reason = f"adapted to {counted(job.steps, 'step')} in {counted(job.epochs, 'epoch')}, {job.start.value}"
+    return small_job_recipe(job, optimizer or "Muon"), reason
+
+
+def class_weights(options: TrainOptions, hyp: Hyp, dataset: Dataset) -> list[float]:
+    """Return each class's pos_weight: the recipe's `cls_pw`, times what `--class-weights auto` derives."""
+    with as_input_error(options.hyp):
+        weights = per_class_weights(hyp.cls_pw, len(dataset.names), dataset.names).numpy()
+    if options.class_weights == "auto":
+        weights = weights * rare_class_weights(dataset.class_counts())
+    if len(dataset.names) == 1:
+        log.info("One class: there is no class loss, so it shows as 0, and confidence is objectness alone")
+    elif options.class_weights == "auto" or np.any(weights != 1):
+        listed = [f"{name} {weight:.3g}" for name, weight in zip(dataset.names, weights, strict=True)]
+        log.info(f"Class weights: {first_few(listed, MAX_LISTED_WEIGHTS)}")
+    return weights.tolist()
+
+
+def loss_hyp(hyp: Hyp, pos_weights: list[float], scales: int, imgsz: int) -> dict[str, Any]:
+    """Return ComputeLoss's values, with the gains scaled to the model, the classes and the image size."""
+    class_count = len(pos_weights)
+    values = asdict(hyp)
+    values["cls"] = hyp.cls * class_count / REFERENCE_CLASSES
+    values["obj"] = hyp.obj * (imgsz / REFERENCE_IMGSZ) ** 2
+    for gain in ("box", "cls", "obj"):
+        values[gain] = values[gain] * REFERENCE_SCALES / scales
+    values["cls_pw"] = pos_weights
+    return values

@@ -1,0 +1,74 @@
+"""The train and val splits of a run: read on every rank, reduced to the chosen classes, and checked."""
+
+import hashlib
+from typing import Any
+
+from ....data.dataset import Dataset
+from ....data.demo import demo_dataset
+from ....data.reading.read import locate_dataset, read_training_splits
+from ....utils.console import log
+from ....utils.errors import InputError
+from ...classes import as_one_class, select_classes
+from ...options.train import DEMO_DEFAULTS, TrainOptions
+from ..distributed import World
+
+
+def use_demo(options: TrainOptions) -> None:
+    """Point the options at the generated demo dataset, with a small job where the user has not chosen."""
+    options.data = str(demo_dataset())
+    defaults = dict(DEMO_DEFAULTS)
+    if options.weights:  # they bring their own model
+        del defaults["cfg"]
+    for name, value in defaults.items():
+        if name not in options.given:
+            setattr(options, name, value)
+    log.info("No --data was given, so this is the demo, on generated shapes")
+
+
+def read_splits(options: TrainOptions, world: World) -> tuple[Dataset, Dataset]:
+    """Return the train and val splits. `options.data` becomes a full path, and `options.classes` names."""
+    options.data = str(locate_dataset(str(options.data)))
+    train, val = _read_on_every_rank(options, world)
+    if options.classes:
+        train = select_classes(train, options.classes)
+        val = select_classes(val, options.classes)
+        options.classes = train.names
+    if options.single_cls:
+        train = as_one_class(train)
+        val = as_one_class(val)
+
+    wanted = "objects of --classes" if options.classes else "objects"
+    for name, split in (("train", train), ("val", val)):
+        if not split.class_counts().any():
+            raise InputError(f"{options.data}: the {name} split has no {wanted}")
+    fingerprints = set(world.gather(fingerprint(train)))
+    if len(fingerprints) > 1:
+        raise InputError(f"{options.data} does not hold the same training labels on every machine")
+    return train, val
+
+
+def _read_on_every_rank(options: TrainOptions, world: World) -> tuple[Dataset, Dataset]:
+    """Let each machine's first rank download and scan. The others wait, and then find its cache."""
+    if world.local_rank > 0:
+        world.barrier()
+    splits = read_training_splits(str(options.data), options.skip_bad, options.seed)
+    if world.local_rank == 0:
+        world.barrier()
+    return splits
+
+
+def fingerprint(dataset: Dataset) -> str:
+    """Return a hash of the labels, by which a dataset is recognised when it has moved or changed."""
+    return hashlib.sha256(dataset.starts.tobytes() + dataset.labels.tobytes()).hexdigest()
+
+
+def check_same_data(options: TrainOptions, train: Dataset, saved: dict[str, Any]) -> None:
+    """Refuse to resume the last.pt `saved` on another dataset."""
+    if train.names != saved["names"]:
+        raise InputError(f"--resume: the classes of {options.data} are not the run's. Start a new run with --weights")
+    if fingerprint(train) == saved["training"]["fingerprint"]:
+        return
+    trained_on = saved["run"]["data"]
+    if options.data != trained_on:
+        raise InputError(f"--data conflicts with the run being resumed, which trained on {trained_on}")
+    log.warning("the training labels have changed since the run was saved; it continues on the new ones")

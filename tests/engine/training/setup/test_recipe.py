@@ -1,0 +1,73 @@
+from dataclasses import asdict
+
+import pytest
+
+from yolov3.data.hyp import Hyp, read_hyp
+from yolov3.engine.options.train import TrainOptions
+from yolov3.engine.training.setup.recipe import Job, Start, choose_hyp, loss_hyp, small_job_recipe
+
+
+def test_which_recipe_applies():
+    def chosen(images=500, from_file=None, **flags):
+        return choose_hyp(TrainOptions(**flags), from_file or {}, Job(images, 100, 16, Start.SCRATCH))
+
+    assert chosen(118_287) == chosen(optimizer="SGD") == chosen(from_file=read_hyp("hyp.scratch-low.yaml")) == Hyp()
+    assert chosen(from_file={"lr0": 0.003}, optimizer="Adam") == Hyp("Adam", lr0=0.003)
+    assert chosen(from_file={"mixup": 0.3}).optimizer == chosen().optimizer == "Muon"
+    assert chosen(from_file={"label_smoothing": 0.1}).label_smoothing == 0.1
+    assert (
+        chosen().mosaic_focus == 1 and small_job_recipe(Job(500, 100, 16, Start.PRETRAINED), "Muon").mosaic_focus == 0
+    )
+    assert chosen(from_file={"label_smoothing": 0.1}, label_smoothing=0).label_smoothing == 0
+
+
+def test_the_small_job_recipe_has_the_documented_values():
+    hyp = small_job_recipe(Job(images=800, epochs=64, batch_size=8, start=Start.SCRATCH), "Muon")  # 3,200 steps
+    changed = {key: value for key, value in asdict(hyp).items() if value != getattr(Hyp, key)}
+    assert changed == pytest.approx(
+        {
+            "optimizer": "Muon",
+            "lr0": 0.004,
+            "lr_hold": 0.5,
+            "head_lr": 2,
+            "momentum": 0.9,
+            "weight_decay": 0.05,
+            "nominal_batch": 16,
+            "warmup_min_batches": 0,
+            "warmup_bias_lr": 0,
+            "ema_decay": 1 - 30 / 3200,
+            "ema_ramp": 3200 / 30,
+            "bn_momentum": 0.1,
+            "residual_init": 0.2,
+            "data_priors": 1,
+            "cls": 1,
+            "obj": 0.4,
+            "hsv_s": 0.7 * 0.73,
+            "hsv_v": 0.4 * 0.73,
+            "scale": 0.5 * 0.73,
+            "mosaic_focus": 1,
+            "mosaic_off": 0.2,
+        }
+    )
+
+
+@pytest.mark.parametrize(
+    ("start", "optimizer", "expected"),
+    [
+        (Start.PRETRAINED, "Muon", {"lr0": 0.001, "head_lr": 16, "anchor_recall": 0.98, "warmup_epochs": 0.2}),
+        (Start.KNOWN, "Muon", {"lr0": 0.00025, "head_lr": 1, "anchor_recall": 0.8}),
+        (Start.SCRATCH, "AdamW", {"lr0": 0.002, "weight_decay": 0.05}),
+        (Start.SCRATCH, "Adam", {"lr0": 0.002, "weight_decay": 0.0005}),
+    ],
+)
+def test_the_recipe_follows_the_start_and_the_optimizer(start, optimizer, expected):
+    hyp = small_job_recipe(Job(160, 3, 16, start), optimizer)
+    assert {key: getattr(hyp, key) for key in expected} == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    ("classes", "scales", "imgsz", "gains"), [(80, 3, 640, [0.05, 1, 0.5]), (4, 2, 320, [0.075, 0.375, 0.0375])]
+)
+def test_the_gains_are_scaled_to_the_model_the_classes_and_the_size(classes, scales, imgsz, gains):
+    values = loss_hyp(Hyp(), [1.0] * classes, scales, imgsz)
+    assert [values["box"], values["obj"], values["cls"]] == pytest.approx(gains)
