@@ -1,17 +1,20 @@
-"""A split of a dataset in flat arrays, whatever format it came from. Loader workers share them without copies."""
+"""One split of a dataset in flat arrays, whatever format it came from. Loader workers share them without copies."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from enum import IntEnum
 from pathlib import Path
 
 import numpy as np
 
+from ..utils.columns import Label
 from .images import read_image
+
+DROPPED = -1  # the new index, and the category id, of a class that has none
 
 
 class Kind(IntEnum):
-    """How a label takes part. Only objects are trained on; scoring ignores the others as their protocols say."""
+    """How a label is used. Only objects are trained on. Scoring ignores the other kinds, as COCO and VOC do."""
 
     OBJECT = 0
     CROWD = 1
@@ -20,105 +23,189 @@ class Kind(IntEnum):
 
 @dataclass(frozen=True)
 class Record:
-    """One image and its objects."""
+    """One image and its objects, as `dataset[index]` returns them.
+
+    Attributes:
+        path: The absolute path of the image file.
+        size: The width and height in pixels, after EXIF rotation.
+        boxes: (objects, 4) float32: cx, cy, w, h, from 0 to 1. Crowd and difficult boxes are left out.
+        classes: The class indices of each object, in ascending order. An object may have several classes.
+
+    Example:
+        >>> record = read_dataset("path/to/export")[0]
+        >>> pixels = record.image()
+        >>> for box, classes in zip(record.boxes, record.classes):
+        ...     print(box, classes)
+    """
 
     path: Path
-    size: tuple[int, int]  # width, height as displayed
-    boxes: np.ndarray  # (objects, 4): cx, cy, w, h, normalised
-    classes: list[list[int]]  # each object's classes, ascending
+    size: tuple[int, int]
+    boxes: np.ndarray
+    classes: list[list[int]]
 
     def image(self) -> np.ndarray:
-        """Decode to (height, width, 3) uint8 RGB."""
+        """Decode the image file.
+
+        Returns:
+            The pixels as the network sees them before resizing: (height, width, 3) uint8 RGB.
+
+        Raises:
+            InputError: The file is missing or damaged.
+        """
         return read_image(self.path)
 
 
 @dataclass(frozen=True)
 class Dataset:
-    """Images and their label rows, one row a label.
+    """The images and labels of one split, as `read_dataset` returns them. It is a sequence of `Record`s.
 
-    Rows of one image with exactly the same box are one object with several classes. They are adjacent, in ascending
-    class order, and never repeat a class.
+    The labels of all images are in one array, with one row per label. Rows of one image that have exactly the same box
+    are one object with several classes. They are adjacent, in ascending class order, and never repeat a class.
+
+    Attributes:
+        names: The class names, by index.
+        paths: (images,) the absolute paths, as a fixed-width str array.
+        sizes: (images, 2) int32: width and height, after EXIF rotation.
+        starts: (images + 1,) int64. Image i has the rows `starts[i]:starts[i + 1]`.
+        labels: (rows, 5) float32: class, then cx, cy, w, h from 0 to 1.
+        kinds: (rows,) uint8: the `Kind` of each row.
+        areas: (rows,) float32 in pixels: COCO's `area` where it is given, and otherwise the area of the box.
+        image_ids: (images,) the ids that a COCO JSON gives its images, if the labels came from one.
+        category_ids: The id of each class in COCO results, if that is not its index.
+
+    Example:
+        >>> dataset = read_dataset("path/to/export", split="val")
+        >>> print(len(dataset), dict(zip(dataset.names, dataset.class_counts())))
+        >>> for record in dataset:
+        ...     print(record.path, len(record.boxes))
     """
 
     names: list[str]
-    paths: np.ndarray  # (images,) absolute paths, a fixed-width str array
-    sizes: np.ndarray  # (images, 2) int32: width, height as displayed
-    starts: np.ndarray  # (images + 1,) int64: image i owns rows starts[i]:starts[i + 1]
-    labels: np.ndarray  # (rows, 5) float32: class, cx, cy, w, h, normalised
-    kinds: np.ndarray  # (rows,) uint8 of Kind
-    areas: np.ndarray  # (rows,) float32 in pixels: COCO's `area` where given, else the box's
-    image_ids: np.ndarray | None = None  # (images,) a COCO JSON's own ids
-    category_ids: list[int] | None = field(default=None)  # each class's id in COCO results, if not its index
+    paths: np.ndarray
+    sizes: np.ndarray
+    starts: np.ndarray
+    labels: np.ndarray
+    kinds: np.ndarray
+    areas: np.ndarray
+    image_ids: np.ndarray | None = None
+    category_ids: list[int] | None = None
 
     def __len__(self) -> int:
         return len(self.paths)
 
+    def __iter__(self) -> Iterator[Record]:
+        for index in range(len(self)):
+            yield self[index]
+
     def __getitem__(self, index: int) -> Record:
-        index = range(len(self))[index]
-        objects: dict[tuple[float, ...], list[int]] = {}
+        index = range(len(self))[index]  # counts a negative index from the end, and raises IndexError
+        classes_by_box: dict[tuple[float, ...], list[int]] = {}
         for class_index, *box in self.targets(index).tolist():
-            objects.setdefault(tuple(box), []).append(int(class_index))
+            classes = classes_by_box.setdefault(tuple(box), [])
+            classes.append(int(class_index))
         width, height = self.sizes[index].tolist()
-        boxes = np.array(list(objects), np.float32).reshape(-1, 4)
-        return Record(Path(self.paths[index]), (width, height), boxes, list(objects.values()))
+        boxes = np.array(list(classes_by_box), np.float32)
+        return Record(
+            path=Path(self.paths[index]),
+            size=(width, height),
+            boxes=boxes.reshape(-1, 4),
+            classes=list(classes_by_box.values()),
+        )
 
     def rows(self, index: int) -> slice:
         """Return the span of an image's rows in `labels`, `kinds` and `areas`."""
         return slice(self.starts[index], self.starts[index + 1])
 
     def targets(self, index: int) -> np.ndarray:
-        """Return an image's rows to train on, (n, 5): class, cx, cy, w, h."""
+        """Return the rows of an image that are trained on, (n, 5): class, cx, cy, w, h."""
         rows = self.rows(index)
-        return self.labels[rows][self.kinds[rows] == Kind.OBJECT]
+        is_trained = self.kinds[rows] == Kind.OBJECT
+        return self.labels[rows][is_trained]
 
     def image_of_row(self) -> np.ndarray:
-        """Return each row's image index, (rows,)."""
-        return np.repeat(np.arange(len(self)), np.diff(self.starts))
+        """Return the image index of each row, (rows,)."""
+        rows_per_image = np.diff(self.starts)
+        return np.repeat(np.arange(len(self)), rows_per_image)
+
+    def class_of_row(self) -> np.ndarray:
+        """Return the class index of each row, (rows,)."""
+        return self.labels[:, Label.CLASS].astype(int)
+
+    def is_trained(self) -> np.ndarray:
+        """Return (rows,) bool: whether a row is trained on, which crowd and difficult boxes are not."""
+        return self.kinds == Kind.OBJECT
 
     def opens_object(self) -> np.ndarray:
-        """Return (rows,) bool: whether a row is its object's first label."""
-        first = np.ones(len(self.labels), bool)
-        same_box = (self.labels[1:, 1:] == self.labels[:-1, 1:]).all(1) & (self.kinds[1:] == self.kinds[:-1])
-        first[1:] = ~same_box | (np.diff(self.image_of_row()) != 0)
-        return first
+        """Return (rows,) bool: whether a row is the first label of its object."""
+        boxes = self.labels[:, Label.BOX]
+        same_box = (boxes[1:] == boxes[:-1]).all(axis=1)
+        same_kind = self.kinds[1:] == self.kinds[:-1]
+        same_image = np.diff(self.image_of_row()) == 0
+        is_first = np.ones(len(self.labels), bool)
+        is_first[1:] = ~(same_box & same_kind & same_image)
+        return is_first
 
     def opens_trained_object(self) -> np.ndarray:
-        """Return (rows,) bool: one row for each object that is trained on."""
-        return self.opens_object() & (self.kinds == Kind.OBJECT)
+        """Return (rows,) bool, which selects one row for each object that is trained on."""
+        return self.opens_object() & self.is_trained()
 
     def box_sizes(self, imgsz: int) -> np.ndarray:
-        """Return the width and height, (objects, 2), of each trained object once its image is scaled to `imgsz`."""
-        objects, scaled = self.opens_trained_object(), self.sizes * (imgsz / self.sizes.max(1, keepdims=True))
-        return self.labels[objects, 3:] * scaled[self.image_of_row()[objects]]
+        """Return the width and height, (objects, 2), of each trained object after its image is scaled to `imgsz`."""
+        longest_sides = self.sizes.max(axis=1, keepdims=True)
+        scaled_sizes = self.sizes * (imgsz / longest_sides)
+        objects = self.opens_trained_object()
+        images = self.image_of_row()[objects]
+        return self.labels[objects, Label.SIZE] * scaled_sizes[images]
 
     def class_counts(self) -> np.ndarray:
-        """Return the number of objects with each class, (classes,)."""
-        return np.bincount(self.labels[self.kinds == Kind.OBJECT, 0].astype(int), minlength=len(self.names))
+        """Return the number of objects of each class, (classes,)."""
+        classes = self.class_of_row()[self.is_trained()]
+        return np.bincount(classes, minlength=len(self.names))
 
     def take(self, indices: Sequence[int] | np.ndarray) -> "Dataset":
-        """Return a dataset of these images, in this order."""
+        """Return a dataset of the images with these indices, in this order."""
         indices = np.asarray(indices, int)
-        counts = np.diff(self.starts)[indices]
-        starts = np.concatenate([[0], counts.cumsum()])
-        rows = np.repeat(self.starts[indices] - starts[:-1], counts) + np.arange(starts[-1])
-        ids = None if self.image_ids is None else self.image_ids[indices]
-        images = replace(self, paths=self.paths[indices], sizes=self.sizes[indices], image_ids=ids)
-        return images._with_rows(rows, starts)
+        row_counts = np.diff(self.starts)[indices]
+        starts = np.concatenate([[0], row_counts.cumsum()])
+        shifts = self.starts[indices] - starts[:-1]  # from each image's new rows to its old ones
+        rows = np.arange(row_counts.sum()) + np.repeat(shifts, row_counts)
+
+        image_ids = self.image_ids
+        if image_ids is not None:
+            image_ids = image_ids[indices]
+        chosen = replace(self, paths=self.paths[indices], sizes=self.sizes[indices], image_ids=image_ids)
+        return chosen._with_rows(rows, starts)
 
     def relabel(self, names: Sequence[str], new_index: Sequence[int]) -> "Dataset":
-        """Return the same images with class i renumbered to `new_index[i]` among `names`, or dropped if that is -1."""
+        """Return the same images with other classes.
+
+        Args:
+            names: The new class names.
+            new_index: For each present class, its index in `names`, or -1 to drop its labels.
+        """
+        classes = np.asarray(new_index)[self.class_of_row()]
         labels = self.labels.copy()
-        labels[:, 0] = np.asarray(new_index)[labels[:, 0].astype(int)]
-        kept = np.flatnonzero(labels[:, 0] >= 0)
-        object_and_class = self.opens_object().cumsum()[kept] * len(names) + labels[kept, 0].astype(int)
-        rows = kept[np.unique(object_and_class, return_index=True)[1]]
+        labels[:, Label.CLASS] = classes
+
+        # Sort each object's rows by their new classes, and keep one row where two classes have merged.
+        kept = np.flatnonzero(classes != DROPPED)
+        object_of_row = self.opens_object().cumsum()
+        object_and_class = object_of_row[kept] * len(names) + classes[kept]
+        _, first_of_each = np.unique(object_and_class, return_index=True)
+        rows = kept[first_of_each]
         starts = np.searchsorted(self.image_of_row()[rows], np.arange(len(self) + 1))
-        old_index = {new: old for old, new in enumerate(new_index)}
-        ids = [
-            (self.category_ids or range(len(self.names)))[old_index[i]] if i in old_index else -1
-            for i in range(len(names))
-        ]
-        return replace(self, names=list(names), labels=labels, category_ids=ids)._with_rows(rows, starts)
+
+        old_ids = self.category_ids or range(len(self.names))
+        id_of_class = dict(zip(new_index, old_ids, strict=False))
+        category_ids = [id_of_class.get(index, DROPPED) for index in range(len(names))]
+        renamed = replace(self, names=list(names), labels=labels, category_ids=category_ids)
+        return renamed._with_rows(rows, starts)
 
     def _with_rows(self, rows: np.ndarray, starts: np.ndarray) -> "Dataset":
-        return replace(self, starts=starts, labels=self.labels[rows], kinds=self.kinds[rows], areas=self.areas[rows])
+        return replace(
+            self,
+            starts=starts,
+            labels=self.labels[rows],
+            kinds=self.kinds[rows],
+            areas=self.areas[rows],
+        )

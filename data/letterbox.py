@@ -6,53 +6,92 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-PADDING = 114
+from ..utils.columns import Detection
+
+PADDING = 114  # the grey level around an image
 
 
 def scaled_size(size: tuple[int, int], limit: tuple[int, int]) -> tuple[int, int]:
-    """Return the largest (width, height) with the shape of `size` that fits in `limit`."""
-    scale = min(limit[0] / size[0], limit[1] / size[1])
-    return max(round(size[0] * scale), 1), max(round(size[1] * scale), 1)
+    """Return the largest (width, height) that has the aspect ratio of `size` and fits in `limit`."""
+    width, height = size
+    max_width, max_height = limit
+    scale = min(max_width / width, max_height / height)
+    scaled_width = max(round(width * scale), 1)
+    scaled_height = max(round(height * scale), 1)
+    return scaled_width, scaled_height
 
 
 def padded_size(size: tuple[int, int], stride: int, border: int = 0) -> tuple[int, int]:
     """Return (width, height) with `border` pixels added, rounded up to multiples of the stride."""
-    return math.ceil((size[0] + border) / stride) * stride, math.ceil((size[1] + border) / stride) * stride
+    width, height = size
+    columns = math.ceil((width + border) / stride)
+    rows = math.ceil((height + border) / stride)
+    return columns * stride, rows * stride
 
 
 def resize(image: np.ndarray, size: tuple[int, int]) -> np.ndarray:
-    """Resize to (width, height). Halving first keeps a large photo from aliasing, far quicker than INTER_AREA."""
-    while image.shape[1] > 2 * size[0] and image.shape[0] > 2 * size[1]:
-        image = cv2.resize(image, (image.shape[1] // 2, image.shape[0] // 2), interpolation=cv2.INTER_LINEAR)
-    return image if image.shape[1::-1] == tuple(size) else cv2.resize(image, size, interpolation=cv2.INTER_LINEAR)
+    """Resize to (width, height). A large photo is halved first, which avoids aliasing far quicker than INTER_AREA."""
+    new_width, new_height = size
+    height, width = image.shape[:2]
+    while width > 2 * new_width and height > 2 * new_height:
+        width //= 2
+        height //= 2
+        image = cv2.resize(image, (width, height), interpolation=cv2.INTER_LINEAR)
+    if (width, height) == (new_width, new_height):
+        return image
+    return cv2.resize(image, size, interpolation=cv2.INTER_LINEAR)
 
 
 @dataclass(frozen=True)
 class Letterbox:
-    """An image of `original` size, resized to `scaled` and centred on a grey `canvas`; all are (width, height)."""
+    """An image of `original` size, resized to `scaled` and centred on a grey `canvas`. All are (width, height)."""
 
     original: tuple[int, int]
     scaled: tuple[int, int]
     canvas: tuple[int, int]
 
     @property
+    def padding(self) -> tuple[int, int]:
+        """The width and height of the canvas that the image leaves empty."""
+        canvas_width, canvas_height = self.canvas
+        width, height = self.scaled
+        return canvas_width - width, canvas_height - height
+
+    @property
     def corner(self) -> tuple[int, int]:
         """The image's left and top on the canvas."""
-        return (self.canvas[0] - self.scaled[0]) // 2, (self.canvas[1] - self.scaled[1]) // 2
+        pad_x, pad_y = self.padding
+        return pad_x // 2, pad_y // 2
 
     def draw(self, image: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
-        """Return the canvas, (height, width, 3) uint8, written into `out` if given."""
+        """Return the canvas, (height, width, 3) uint8. It is written into `out` if that is given."""
+        pad_x, pad_y = self.padding
         left, top = self.corner
-        right, bottom = self.canvas[0] - self.scaled[0] - left, self.canvas[1] - self.scaled[1] - top
-        scaled = resize(image, self.scaled)
-        return cv2.copyMakeBorder(scaled, top, bottom, left, right, cv2.BORDER_CONSTANT, out, (PADDING,) * 3)
+        return cv2.copyMakeBorder(
+            resize(image, self.scaled),
+            top=top,
+            bottom=pad_y - top,
+            left=left,
+            right=pad_x - left,
+            borderType=cv2.BORDER_CONSTANT,
+            dst=out,
+            value=(PADDING, PADDING, PADDING),
+        )
 
     def to_canvas(self, boxes: np.ndarray) -> np.ndarray:
         """Map (n, 4) xyxy boxes, normalised to the image, to canvas pixels."""
-        return boxes * np.tile(self.scaled, 2) + np.tile(self.corner, 2)
+        return boxes * _for_xyxy(self.scaled) + _for_xyxy(self.corner)
 
     def to_original(self, rows: np.ndarray) -> np.ndarray:
         """Return a copy of (n, 4 or more) rows with their xyxy boxes mapped from the canvas into the original image."""
-        rows, limits = rows.copy(), np.tile(self.original, 2)
-        rows[:, :4] = ((rows[:, :4] - np.tile(self.corner, 2)) * (limits / np.tile(self.scaled, 2))).clip(0, limits)
-        return rows
+        limits = _for_xyxy(self.original)
+        scale = limits / _for_xyxy(self.scaled)
+        boxes = (rows[:, Detection.BOX] - _for_xyxy(self.corner)) * scale
+        mapped = rows.copy()
+        mapped[:, Detection.BOX] = boxes.clip(0, limits)
+        return mapped
+
+
+def _for_xyxy(pair: tuple[int, int]) -> np.ndarray:
+    """Repeat (x, y) for both corners of a box."""
+    return np.tile(pair, 2)

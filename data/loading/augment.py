@@ -1,4 +1,4 @@
-"""Training pictures: mosaic, random affine, flips, colour and mixup."""
+"""Augmented training images: mosaic, random affine transform, flips, mixup and colour jitter."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -8,84 +8,96 @@ import cv2
 import numpy as np
 
 from ...utils.boxes import xywh_to_xyxy, xyxy_to_xywh
+from ...utils.columns import Label
 from ..dataset import Dataset
 from ..hyp import Hyp
 from ..letterbox import PADDING
-from .warp import draw_tile, placement, transform_boxes, visible_boxes
+from .mosaic import MOSAIC_TILES, WHOLE_IMAGE, crops_around_objects, mosaic_tiles, single_tile
+from .warp import draw_tile, scale_and_shift, transform_boxes, visible_boxes
 
-FOCUSED_MEETING = 0.3  # of the usual distance from the centre, so that no tile is a sliver
-MIN_PART = 0.01  # of an image's side: a tile that is out of view still needs a size
-_UNIT_SQUARE = np.array([0.0, 0.0, 1.0, 1.0])
-_BEFORE_MEETING = np.array([[1, 1], [0, 1], [1, 0], [0, 0]], bool)  # is a mosaic's tile left of that point, and above?
-_GREY_AXIS = np.full((3, 3), 1 / 3)
-_AROUND_GREY = np.array([[0, -1, 1], [1, 0, -1], [-1, 1, 0]]) / math.sqrt(3)
+SOURCES_PER_IMAGE = 2 * MOSAIC_TILES  # mixup blends two mosaics
+MIXUP_BETA = 32  # both parameters of the beta distribution that weighs the two
+FOCUSED_CENTRE_SCALE = 0.3  # a focused mosaic's centre lies nearer to the middle, so that no tile is very thin
+
+_PROJECTION_ON_GREY = np.full((3, 3), 1 / 3)
+_QUARTER_TURN_ABOUT_GREY = np.array([[0, -1, 1], [1, 0, -1], [-1, 1, 0]]) / math.sqrt(3)
 
 
 def colour_matrix(hue_turns: float, saturation: float, value: float) -> np.ndarray:
-    """Return the 3x3 RGB matrix that turns hue about the grey axis and scales saturation and value.
+    """Return the 3x3 RGB matrix that rotates hue about the grey axis, and scales saturation and value.
 
-    One pass with it takes a twelfth of the time of a round trip through HSV.
+    One pass with it takes a twelfth of the time of a conversion to HSV and back.
     """
     angle = 2 * math.pi * hue_turns
-    chroma = math.cos(angle) * (np.eye(3) - _GREY_AXIS) + math.sin(angle) * _AROUND_GREY
-    return value * (_GREY_AXIS + saturation * chroma)
-
-
-def _parts_with_objects(boxes: Sequence[np.ndarray], room: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Return a part of each mosaic tile, (4, 4) xyxy, such that one of its objects, at random, comes into view.
-
-    A tile shows `room`, (4, 2), from the corner of its part that lies at the meeting point. That and each tile's
-    (n, 4) xyxy `boxes` are normalised.
-    """
-    chosen = np.array([rows[rng.integers(len(rows))] if len(rows) else _UNIT_SQUARE for rows in boxes])
-    gap_to_meeting = np.where(_BEFORE_MEETING, 1 - chosen[:, 2:], chosen[:, :2])
-    spare = room - (chosen[:, 2:] - chosen[:, :2])
-    trimmed = (gap_to_meeting - spare * rng.random((4, 2))).clip(0, (1 - room).clip(0, 1 - MIN_PART))
-    return np.concatenate([trimmed * ~_BEFORE_MEETING, 1 - trimmed * _BEFORE_MEETING], 1)
+    chroma = np.eye(3) - _PROJECTION_ON_GREY
+    rotated_chroma = math.cos(angle) * chroma + math.sin(angle) * _QUARTER_TURN_ABOUT_GREY
+    return value * (_PROJECTION_ON_GREY + saturation * rotated_chroma)
 
 
 @dataclass(frozen=True)
 class Augmenter:
-    """Draws one training picture from a random generator that the caller has keyed."""
+    """Draws training images. All randomness comes from the generator that the caller has seeded."""
 
     dataset: Dataset
     hyp: Hyp
-    image: Callable[[int], np.ndarray]
+    image: Callable[[int], np.ndarray]  # returns the pixels of the dataset's image with this index
 
     def __call__(self, sources: Sequence[int], mosaic: bool, rng: np.random.Generator, out: np.ndarray) -> np.ndarray:
         """Draw into `out`, (height, width, 3) uint8, and return its labels, (n, 5): class, cx, cy, w, h, normalised.
 
-        `sources` is eight image indices: the picture's own, three more for a mosaic, and four for mixup.
+        `sources` holds eight image indices: the main image, three more for a mosaic, and four for mixup.
         """
-        hyp = self.hyp
-        mosaic = mosaic and rng.random() < hyp.mosaic
-        labels = self._scene(sources[: 4 if mosaic else 1], rng, out)
-        if mosaic and rng.random() < hyp.mixup:
-            other = np.empty_like(out)
-            labels = np.concatenate([labels, self._scene(sources[4:], rng, other)])
-            share = rng.beta(32, 32)
-            cv2.addWeighted(out, share, other, 1 - share, 0, out)
-        if hyp.hsv_h or hyp.hsv_s or hyp.hsv_v:
-            hue, saturation, value = rng.uniform(-1, 1, 3) * (hyp.hsv_h, hyp.hsv_s, hyp.hsv_v)
-            cv2.transform(out, colour_matrix(hue, 1 + saturation, 1 + value).astype(np.float32), out)
+        if mosaic and rng.random() < self.hyp.mosaic:
+            labels = self._draw_scene(sources[:MOSAIC_TILES], rng, out)
+            if rng.random() < self.hyp.mixup:
+                more_labels = self._mix_up(sources[MOSAIC_TILES:], rng, out)
+                labels = np.concatenate([labels, more_labels])
+        else:
+            labels = self._draw_scene(sources[:1], rng, out)
+        self._jitter_colour(rng, out)
         return labels
 
-    def _scene(self, sources: Sequence[int], rng: np.random.Generator, out: np.ndarray) -> np.ndarray:
-        """Lay one image or four around the origin, and draw what a random view of them sees."""
-        height, width = out.shape[:2]
+    def _mix_up(self, sources: Sequence[int], rng: np.random.Generator, out: np.ndarray) -> np.ndarray:
+        """Blend a second mosaic into `out`, and return its labels."""
+        second = np.empty_like(out)
+        labels = self._draw_scene(sources, rng, second)
+        weight = rng.beta(MIXUP_BETA, MIXUP_BETA)
+        cv2.addWeighted(out, weight, second, 1 - weight, gamma=0, dst=out)
+        return labels
+
+    def _jitter_colour(self, rng: np.random.Generator, out: np.ndarray) -> None:
+        gains = (self.hyp.hsv_h, self.hyp.hsv_s, self.hyp.hsv_v)
+        if not any(gains):
+            return
+        hue, saturation, value = rng.uniform(-1, 1, size=3) * gains
+        matrix = colour_matrix(hue, 1 + saturation, 1 + value)
+        cv2.transform(out, matrix.astype(np.float32), dst=out)
+
+    def _draw_scene(self, sources: Sequence[int], rng: np.random.Generator, out: np.ndarray) -> np.ndarray:
+        """Lay out one image or four, draw a random view of them, and return the labels that it shows."""
+        height, width, _ = out.shape
         limits = np.array([width, height, width, height])
         view = self._random_view(rng, width, height)
         labels = [self.dataset.targets(index) for index in sources]
-        boxes = [xywh_to_xyxy(rows[:, 1:]) for rows in labels]
-        matrices, parts = self._lay_out(sources, boxes, view, limits, rng)
-        regions = transform_boxes(parts, matrices).round().clip(0, limits).astype(int)
+        boxes = [xywh_to_xyxy(rows[:, Label.BOX]) for rows in labels]
+        to_scene, crops = self._lay_out(sources, boxes, view, limits, rng)
+        matrices = view @ to_scene
+        regions = transform_boxes(crops, matrices)
+        regions = regions.round().clip(0, limits).astype(int)
+
         out.fill(PADDING)
-        for tile, (index, region) in enumerate(zip(sources, regions.tolist(), strict=True)):
-            if region[2] > region[0] and region[3] > region[1]:
-                matrices[tile] = draw_tile(self.image(index), matrices[tile], parts[tile], region, out)
-        tiles = np.repeat(np.arange(len(sources)), [len(rows) for rows in labels])
-        visible, kept = visible_boxes(np.concatenate(boxes), matrices[tiles], parts[tiles], regions[tiles])
-        return np.column_stack([np.concatenate(labels)[:, 0], xyxy_to_xywh(visible) / limits])[kept].astype(np.float32)
+        for tile, region in enumerate(regions.tolist()):
+            left, top, right, bottom = region
+            if right > left and bottom > top:
+                image = self.image(sources[tile])
+                matrices[tile] = draw_tile(image, matrices[tile], crops[tile], region, out)
+
+        rows_per_tile = [len(rows) for rows in labels]
+        tiles = np.repeat(np.arange(len(sources)), rows_per_tile)
+        visible, is_kept = visible_boxes(np.concatenate(boxes), matrices[tiles], crops[tiles], regions[tiles])
+        drawn = np.concatenate(labels)
+        drawn[:, Label.BOX] = xyxy_to_xywh(visible) / limits
+        return drawn[is_kept]
 
     def _lay_out(
         self,
@@ -95,33 +107,51 @@ class Augmenter:
         limits: np.ndarray,
         rng: np.random.Generator,
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Return the tiles' (n, 3, 3) matrices and (n, 4) parts: one in the middle, or four that meet at a point."""
-        side, sizes = limits.max(), self.dataset.sizes[list(sources)]
-        sizes = sizes * (side / sizes.max(1, keepdims=True))
-        meeting = rng.uniform(-side / 2, side / 2, 2)
-        parts = np.tile(_UNIT_SQUARE, (len(sources), 1))
+        """Return the tiles' matrices into the scene, (n, 3, 3), and their crops, (n, 4)."""
+        side = limits.max()
+        sizes = self.dataset.sizes[list(sources)]
+        sizes = sizes * (side / sizes.max(axis=1, keepdims=True))
+        centre = rng.uniform(-side / 2, side / 2, size=2)
+        crops = np.tile(WHOLE_IMAGE, (len(sources), 1))
         if len(sources) == 1:
-            origins = -sizes / 2
-        else:
-            if self.hyp.mosaic_focus and rng.random() < self.hyp.mosaic_focus:
-                meeting *= FOCUSED_MEETING
-                seen = transform_boxes(limits * _UNIT_SQUARE, np.linalg.inv(view))
-                room = np.where(_BEFORE_MEETING, meeting - seen[:2], seen[2:] - meeting) / sizes
-                parts = _parts_with_objects(boxes, room, rng)
-            origins = meeting - sizes * np.where(_BEFORE_MEETING, parts[:, 2:], parts[:, :2])
-        return view @ [placement(*place) for place in np.hstack([sizes, origins]).tolist()], parts
+            return single_tile(sizes), crops
+        if self.hyp.mosaic_focus and rng.random() < self.hyp.mosaic_focus:
+            centre *= FOCUSED_CENTRE_SCALE
+            viewport = transform_boxes(limits * WHOLE_IMAGE, np.linalg.inv(view))
+            crops = crops_around_objects(boxes, sizes, centre, viewport, rng)
+        return mosaic_tiles(sizes, crops, centre), crops
 
     def _random_view(self, rng: np.random.Generator, width: int, height: int) -> np.ndarray:
-        """Return a 3x3 transform from the scene, in pixels about the origin, to the picture."""
+        """Return a 3x3 transform from the scene, in pixels about its middle, to the training image."""
         hyp = self.hyp
-        zoom, turn, shear_x, shear_y, tilt_x, tilt_y, shift_x, shift_y = rng.uniform(-1, 1, 8).tolist()
-        mirror_x, mirror_y = np.where(rng.random(2) < (hyp.fliplr, hyp.flipud), -1, 1)
-        zoom, turn = 1 + zoom * hyp.scale, math.radians(turn * hyp.degrees)
-        cos, sin = zoom * math.cos(turn), zoom * math.sin(turn)
-        shear_x, shear_y = (math.tan(math.radians(angle * hyp.shear)) for angle in (shear_x, shear_y))
-        centre = (0.5 + shift_x * hyp.translate) * width, (0.5 + shift_y * hyp.translate) * height
-        return (
-            placement(mirror_x, mirror_y, *centre)
-            @ np.array([[1, shear_x, 0], [shear_y, 1, 0], [0, 0, 1]])
-            @ np.array([[cos, sin, 0], [-sin, cos, 0], [tilt_x * hyp.perspective, tilt_y * hyp.perspective, 1]])
+        draws = rng.uniform(-1, 1, size=8).tolist()
+        zoom, turn, shear_x, shear_y, tilt_x, tilt_y, shift_x, shift_y = draws
+        is_flipped = rng.random(2) < (hyp.fliplr, hyp.flipud)
+
+        scale = 1 + zoom * hyp.scale
+        angle = math.radians(turn * hyp.degrees)
+        cos = scale * math.cos(angle)
+        sin = scale * math.sin(angle)
+        rotation_and_perspective = np.array(
+            [
+                [cos, sin, 0],
+                [-sin, cos, 0],
+                [tilt_x * hyp.perspective, tilt_y * hyp.perspective, 1],
+            ]
         )
+
+        slope_x = math.tan(math.radians(shear_x * hyp.shear))
+        slope_y = math.tan(math.radians(shear_y * hyp.shear))
+        shear = np.array(
+            [
+                [1, slope_x, 0],
+                [slope_y, 1, 0],
+                [0, 0, 1],
+            ]
+        )
+
+        sign_x, sign_y = np.where(is_flipped, -1, 1)
+        middle_x = (0.5 + shift_x * hyp.translate) * width
+        middle_y = (0.5 + shift_y * hyp.translate) * height
+        flip_and_translation = scale_and_shift(sign_x, sign_y, middle_x, middle_y)
+        return flip_and_translation @ shear @ rotation_and_perspective

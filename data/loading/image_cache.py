@@ -8,7 +8,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import BinaryIO
 
 import numpy as np
 import psutil
@@ -19,107 +19,157 @@ from ...utils.files import cache_folder
 from ..dataset import Dataset
 from ..images import read_image
 from ..letterbox import resize, scaled_size
+from ..pixels import RGB_CHANNELS
 
-ABANDONED_SECONDS = 3600  # a half-filled disk cache this old was left by a killed run
-
-
-def _free_memory() -> int:
-    """Return the bytes that this process may still use, which in a container or a Slurm job is not the machine's."""
-    free = psutil.virtual_memory().available
-    with suppress(OSError):
-        own = Path(Path("/proc/self/cgroup").read_text().rpartition("::")[2].strip())
-        for group in (own, *own.parents):
-            with suppress(OSError, ValueError):  # there is no such file, or it says "max"
-                limit = int(Path(f"/sys/fs/cgroup/{group}/memory.max").read_text())
-                free = min(free, limit - psutil.Process().memory_info().rss)
-    return free
+MAX_SHARE_OF_FREE_SPACE = 0.7
+ABANDONED_SECONDS = 3600  # a half-filled disk cache of this age was left by a run that was killed
+GIGABYTE = 1e9
+DIGEST_LENGTH = 16
 
 
 class Images:
-    """`images[i]` is image i as (height, width, 3) uint8 RGB, reduced so that its longest side is at most `imgsz`."""
+    """`images[i]` is image i as (height, width, 3) uint8 RGB, reduced so that its longest side is at most `imgsz`.
+
+    To cache them, `allocate` a file, `fill` it, `keep` it if it is on the disk, and `use` it.
+    """
 
     def __init__(self, dataset: Dataset, imgsz: int) -> None:
-        self.dataset, self.imgsz = dataset, imgsz
+        self.dataset = dataset
+        self.imgsz = imgsz
         self.sizes = dataset.sizes.astype(np.int64)
-        for index in np.flatnonzero(self.sizes.max(1) > imgsz):
+        is_too_large = self.sizes.max(axis=1) > imgsz
+        for index in np.flatnonzero(is_too_large):
             self.sizes[index] = scaled_size(self.sizes[index].tolist(), (imgsz, imgsz))
-        self._starts = np.concatenate([[0], self.sizes.prod(1).cumsum() * 3])
-        self.byte_count = int(self._starts[-1])
+
+        byte_counts = self.sizes.prod(axis=1) * RGB_CHANNELS
+        self.byte_count = int(byte_counts.sum())
+        self._offsets = np.concatenate([[0], byte_counts.cumsum()])  # of each image in the cache file
         self._file: Path | None = None
-        self._pixels: np.ndarray | None = None
-        self._owner: Any = None  # keeps a RAM cache's file alive
+        self._mapped: np.ndarray | None = None
+        self._ram_file_owner: BinaryIO | tempfile.TemporaryDirectory[str] | None = None  # the file lasts as long
 
     def __getitem__(self, index: int) -> np.ndarray:
         if self._file is None:
             return self._decode(index)
-        if self._pixels is None:
-            self._pixels = np.asarray(np.memmap(self._file, np.uint8, "r"))
+        if self._mapped is None:
+            self._mapped = np.asarray(np.memmap(self._file, np.uint8, mode="r"))
         width, height = self.sizes[index]
-        return self._pixels[self._starts[index] : self._starts[index + 1]].reshape(height, width, 3)
+        start = self._offsets[index]
+        stop = self._offsets[index + 1]
+        return self._mapped[start:stop].reshape(height, width, RGB_CHANNELS)
 
-    def __getstate__(self) -> dict[str, Any]:
-        """Workers that are spawned, not forked, map the file themselves."""
-        return self.__dict__ | {"_pixels": None, "_owner": None}
+    def __getstate__(self) -> dict[str, object]:
+        """A worker that is spawned, and not forked, maps the file itself."""
+        return self.__dict__ | {"_mapped": None, "_ram_file_owner": None}
 
     def _decode(self, index: int) -> np.ndarray:
-        return resize(read_image(Path(self.dataset.paths[index]), self.imgsz), tuple(self.sizes[index].tolist()))
+        pixels = read_image(Path(self.dataset.paths[index]), longest_side=self.imgsz)
+        width, height = self.sizes[index].tolist()
+        return resize(pixels, (width, height))
 
     def disk_file(self) -> Path:
-        """Return where the disk cache of exactly these files, as they are now, belongs."""
+        """Return the path of the disk cache of exactly these files, as they are now: `FILES-STATE.rgb`."""
         paths = self.dataset.paths.tolist()
         stamps = [(status.st_size, status.st_mtime_ns) for status in map(os.stat, paths)]
-        which, state = (hashlib.sha256(repr(key).encode()).hexdigest()[:16] for key in ((paths, self.imgsz), stamps))
-        return cache_folder() / "images" / f"{which}-{state}.rgb"
+        files = _digest((paths, self.imgsz))
+        state = _digest(stamps)
+        return _disk_folder() / f"{files}-{state}.rgb"
 
     def allocate(self, where: str) -> Path | None:
-        """Return an empty file for a "ram" or "disk" cache, or None, with a warning, if there is no room."""
-        folder = cache_folder() / "images"
-        if where == "disk":
-            folder.mkdir(parents=True, exist_ok=True)
-        room = shutil.disk_usage(folder).free if where == "disk" else _free_memory()
-        if self.byte_count > 0.7 * room:
-            log.warning(f"--cache {where} needs {self.byte_count / 1e9:.1f} GB of {room / 1e9:.1f} free: not caching")
+        """Return an empty file for a "ram" or "disk" cache. If there is no room, warn and return None."""
+        free = _free_bytes(where)
+        if self.byte_count > MAX_SHARE_OF_FREE_SPACE * free:
+            log.warning(
+                f"--cache {where} needs {self.byte_count / GIGABYTE:.1f} GB and {free / GIGABYTE:.1f} GB are free, "
+                "so the images are not cached"
+            )
             return None
-        if where == "disk":
-            whole = self.disk_file()
-            for other in folder.glob(f"{whole.name.partition('-')[0]}-*"):
-                if not other.name.startswith(whole.stem) or other.stat().st_mtime < time.time() - ABANDONED_SECONDS:
-                    other.unlink(missing_ok=True)
-            file = whole.with_suffix(f".{os.getpid()}.partial")
-            file.touch()
-        elif hasattr(os, "memfd_create"):  # memory with a path, free of /dev/shm's limit, and gone after a kill
-            self._owner = os.fdopen(os.memfd_create("yolov3-images"), "wb")
-            file = Path(f"/proc/{os.getpid()}/fd/{self._owner.fileno()}")
-        else:
-            self._owner = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
-            file = Path(self._owner.name) / "images.rgb"
-            file.touch()
+        file = self._new_disk_file() if where == "disk" else self._new_ram_file()
         os.truncate(file, self.byte_count)
         return file
 
-    def fill(self, file: Path, share: int, shares: int, threads: int) -> None:
-        """Decode every `shares`-th image into an allocated file."""
+    def _new_disk_file(self) -> Path:
+        final = self.disk_file()
+        _delete_outdated_caches(final)
+        file = final.with_suffix(f".{os.getpid()}.partial")
+        file.touch()
+        return file
+
+    def _new_ram_file(self) -> Path:
+        if hasattr(os, "memfd_create"):
+            # This is memory with a path. The limit of /dev/shm does not apply, and a kill leaves nothing behind.
+            descriptor = os.memfd_create("yolov3-images")
+            self._ram_file_owner = os.fdopen(descriptor, "wb")
+            return Path(f"/proc/{os.getpid()}/fd/{descriptor}")
+        folder = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
+        self._ram_file_owner = folder
+        file = Path(folder.name) / "images.rgb"
+        file.touch()
+        return file
+
+    def fill(self, file: Path, rank: int, ranks: int, threads: int) -> None:
+        """Decode every `ranks`-th image, starting at `rank`, into an allocated file."""
 
         def store(index: int) -> None:
             pixels = np.ascontiguousarray(self._decode(index))
             with file.open("r+b") as stream:
-                stream.seek(self._starts[index])
+                stream.seek(self._offsets[index])
                 stream.write(pixels.data)
 
-        indices = range(share, len(self.sizes), shares)
+        indices = range(rank, len(self.sizes), ranks)
         with ThreadPoolExecutor(threads) as pool:
-            for _ in progress(pool.map(store, indices), total=len(indices), desc="Caching images"):
+            stored = pool.map(store, indices)
+            for _ in progress(stored, total=len(indices), desc="Caching images"):
                 pass
 
     @staticmethod
-    def keep(file: Path, whole: Path) -> None:
+    def keep(file: Path, final: Path) -> None:
         """Give a filled disk cache its final name, once it is safely on the disk."""
         with file.open("r+b") as stream:
             os.fsync(stream.fileno())
-        file.replace(whole)
+        file.replace(final)
 
     def use(self, file: Path) -> None:
         """Serve images from a filled file from now on."""
         if file.stat().st_size != self.byte_count:
             raise InputError(f"the image cache {file} is damaged. Delete it")
         self._file = file
+
+
+def _disk_folder() -> Path:
+    return cache_folder() / "images"
+
+
+def _digest(value: object) -> str:
+    digest = hashlib.sha256(repr(value).encode())
+    return digest.hexdigest()[:DIGEST_LENGTH]
+
+
+def _delete_outdated_caches(current: Path) -> None:
+    """Delete the caches of earlier states of the same files, and half-filled ones that nobody is filling."""
+    files, _ = current.stem.split("-")
+    for other in current.parent.glob(f"{files}-*"):
+        is_outdated = not other.name.startswith(current.stem)
+        if is_outdated or time.time() - other.stat().st_mtime > ABANDONED_SECONDS:
+            other.unlink(missing_ok=True)
+
+
+def _free_bytes(where: str) -> int:
+    if where == "disk":
+        _disk_folder().mkdir(parents=True, exist_ok=True)
+        return shutil.disk_usage(_disk_folder()).free
+    return _free_memory()
+
+
+def _free_memory() -> int:
+    """Return the bytes that this process may still use. A container or a Slurm job has less than the machine."""
+    free = psutil.virtual_memory().available
+    with suppress(OSError):
+        _, _, name = Path("/proc/self/cgroup").read_text().rpartition("::")
+        own_group = Path(name.strip())
+        for group in (own_group, *own_group.parents):
+            with suppress(OSError, ValueError):  # there is no such file, or it says "max"
+                limit = int(Path(f"/sys/fs/cgroup/{group}/memory.max").read_text())
+                used = psutil.Process().memory_info().rss
+                free = min(free, limit - used)
+    return free

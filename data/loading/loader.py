@@ -1,97 +1,119 @@
-"""Training batches, made in this process or in workers with the same result."""
+"""Training batches. They are the same whether this process or worker processes make them."""
 
 import signal
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from functools import cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 import torch
+import torch.utils.data
 from torch import Tensor
-from torch.utils.data import DataLoader
 
+from ...utils.columns import Target
 from ...utils.errors import InputError
+from ...utils.torch_private import shutdown_workers
 from ..hyp import Hyp
+from ..pixels import RGB_CHANNELS
 from .augment import Augmenter
 from .image_cache import Images
 from .sampling import BatchPlan
 
 MIN_TARGET_ROWS = 64
+AUGMENTATION_STREAM = 1  # ends each image's random key, so that the key differs from the sampler's
+MAX_WORKERS_WITH_TWO_POOLS = 2  # more workers than this prepare enough with one pool each
+
+Pool = list[BatchPlan]
 
 
 class Batch(NamedTuple):
     images: Tensor  # (batch, height, width, 3) uint8 RGB
     targets: Tensor  # (n, 6): image, class, cx, cy, w, h, normalised; rows of zeros are padding
 
+    def to(self, device: torch.device, non_blocking: bool = False) -> "Batch":
+        return Batch._make(tensor.to(device, non_blocking=non_blocking) for tensor in self)
 
-def stack_targets(labels: list[np.ndarray]) -> Tensor:
-    """Join each picture's (n, 5) labels into targets, padded to a power of two so that few shapes ever occur."""
-    counts = [len(rows) for rows in labels]
-    targets = np.zeros((max(1 << (sum(counts) - 1).bit_length(), MIN_TARGET_ROWS), 6), np.float32)
-    targets[: sum(counts), 0] = np.repeat(np.arange(len(labels)), counts)
-    targets[: sum(counts), 1:] = np.concatenate(labels)
+
+def empty_images(count: int, canvas: tuple[int, int]) -> Tensor:
+    """Return uninitialised (count, height, width, 3) uint8 for a (width, height) canvas."""
+    width, height = canvas
+    return torch.empty(count, height, width, RGB_CHANNELS, dtype=torch.uint8)
+
+
+def stack_targets(labels: Sequence[np.ndarray]) -> Tensor:
+    """Join each image's (n, 5) labels into targets, padded to a power of two so that only a few shapes occur."""
+    rows_per_image = [len(rows) for rows in labels]
+    used = sum(rows_per_image)
+    padded = MIN_TARGET_ROWS
+    while padded < used:
+        padded *= 2
+    targets = np.zeros((padded, Target.COLUMNS), np.float32)
+    targets[:used, Target.IMAGE] = np.repeat(np.arange(len(labels)), rows_per_image)
+    targets[:used, Target.LABEL] = np.concatenate(labels)
     return torch.from_numpy(targets)
 
 
-class BatchMaker:
+class BatchMaker(torch.utils.data.Dataset[list[Batch] | InputError]):
     """Carries out plans. To a DataLoader it is a dataset whose keys are pools of plans."""
 
     def __init__(self, images: Images, hyp: Hyp) -> None:
-        self.images, self.hyp = images, hyp
+        self.images = images
+        self.hyp = hyp
 
-    def make(self, pool: list[BatchPlan]) -> Iterator[Batch]:
-        augment = Augmenter(self.images.dataset, self.hyp, cache(self.images.__getitem__))
+    def make(self, pool: Pool) -> Iterator[Batch]:
+        decode_once = cache(self.images.__getitem__)
+        augment = Augmenter(self.images.dataset, self.hyp, decode_once)
         for plan in pool:
-            width, height = plan.canvas
-            pictures = torch.empty(len(plan.keys), height, width, 3, dtype=torch.uint8)
-            labels = [
-                augment(sources, plan.mosaic, np.random.default_rng([*key, 1]), out)
-                for key, sources, out in zip(plan.keys, plan.sources.tolist(), pictures.numpy(), strict=True)
-            ]
-            yield Batch(pictures, stack_targets(labels))
+            pixels = empty_images(len(plan.keys), plan.canvas)
+            labels = []
+            for key, sources, out in zip(plan.keys, plan.sources.tolist(), pixels.numpy(), strict=True):
+                rng = np.random.default_rng([*key, AUGMENTATION_STREAM])
+                labels.append(augment(sources, plan.mosaic, rng, out))
+            yield Batch(pixels, stack_targets(labels))
 
-    def __getitem__(self, pool: list[BatchPlan]) -> list[Batch] | InputError:
+    def __getitem__(self, pool: Pool) -> list[Batch] | InputError:
         try:
-            return [_shared(batch) for batch in self.make(pool)]
-        except InputError as error:  # raised here, its message would arrive buried in the worker's traceback
+            return [_in_shared_memory(batch) for batch in self.make(pool)]
+        except InputError as error:  # if it were raised, its message would be hidden in the worker's traceback
             return error
 
 
-def _shared(batch: Batch) -> Batch:
-    """Left to the queue's thread, a failure to share a batch would be dropped, and the trainer would wait for ever."""
+def _in_shared_memory(batch: Batch) -> Batch:
+    """The queue's thread could do this too, but it would drop a failure, and the trainer would wait for ever."""
     try:
-        return Batch(*(part.share_memory_() for part in batch))
+        return Batch._make(tensor.share_memory_() for tensor in batch)
     except RuntimeError as error:
         raise InputError(
             f"loader workers have run out of shared memory ({error}). Use fewer --workers or 0; in Docker, add "
-            "--shm-size 4g or --ipc host"
+            "`--shm-size 4g` or `--ipc host`"
         ) from error
 
 
-def _start_worker(_: int) -> None:
+def _start_worker(_worker_id: int) -> None:
     cv2.setNumThreads(0)
-    for number in (signal.SIGINT, signal.SIGTERM):  # these reach a whole job, and the trainer must get to save
+    # These signals reach every process of a job, and the trainer needs its workers until it has saved.
+    for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.SIG_IGN)
 
 
 def load_batches(
-    maker: BatchMaker, pools: Iterable[list[BatchPlan]], workers: int, pin: bool = False
+    maker: BatchMaker, pools: Iterable[Pool], workers: int, pin: bool = False
 ) -> Generator[Batch, None, None]:
-    """Yield the planned batches in order. Close the generator to stop the workers."""
+    """Yield the planned batches in order, in pinned memory if `pin`. Close the generator to stop the workers."""
     if not workers:
         for pool in pools:
             yield from maker.make(pool)
         return
-    loader: Any = DataLoader(
-        maker,  # type: ignore[arg-type]
+    loader = torch.utils.data.DataLoader(
+        maker,
         batch_size=None,
         sampler=pools,
         num_workers=workers,
-        prefetch_factor=1 if workers > 2 else 2,
+        prefetch_factor=2 if workers <= MAX_WORKERS_WITH_TWO_POOLS else 1,
         pin_memory=pin,
         worker_init_fn=_start_worker,
-        generator=torch.Generator(),
+        generator=torch.Generator(),  # or the loader would draw from torch's global one
     )
     results = iter(loader)
     try:
@@ -100,19 +122,21 @@ def load_batches(
                 raise result
             yield from result
     finally:
-        results._shutdown_workers()  # left to the interpreter's exit, they would be sent the SIGTERM that they ignore
+        shutdown_workers(results)  # the interpreter's exit would only send them the SIGTERM that they ignore
 
 
 def copied_ahead(batches: Iterator[Batch], device: torch.device) -> Iterator[Batch]:
-    """Yield batches on the device. With CUDA, a side stream copies each while the one before is still computing."""
+    """Yield batches on the device. With CUDA, a side stream copies each while the one before is still being used."""
     if device.type != "cuda":
-        yield from (Batch(*(part.to(device) for part in batch)) for batch in batches)
+        for batch in batches:
+            yield batch.to(device)
         return
-    stream = torch.cuda.Stream(device)
+    copy_stream = torch.cuda.Stream(device)
     for batch in batches:
-        with torch.cuda.stream(stream):
-            copy = Batch(*(part.to(device, non_blocking=True) for part in batch))
-        torch.cuda.current_stream(device).wait_stream(stream)
-        for part in copy:
-            part.record_stream(torch.cuda.current_stream(device))
-        yield copy
+        with torch.cuda.stream(copy_stream):
+            on_device = batch.to(device, non_blocking=True)
+        compute_stream = torch.cuda.current_stream(device)
+        compute_stream.wait_stream(copy_stream)
+        for tensor in on_device:
+            tensor.record_stream(compute_stream)
+        yield on_device

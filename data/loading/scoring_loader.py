@@ -1,4 +1,4 @@
-"""Validation batches. Each image has a shape of its own, so its result depends on neither batch size nor ranks."""
+"""Validation batches. Each image has its own canvas, so its result depends on neither the batch size nor the ranks."""
 
 from collections import defaultdict, deque
 from collections.abc import Iterator
@@ -6,24 +6,28 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from ...utils.boxes import xywh_to_xyxy, xyxy_to_xywh
+from ...utils.columns import Label
 from ..letterbox import Letterbox, padded_size, scaled_size
 from .image_cache import Images
-from .loader import stack_targets
+from .loader import empty_images, stack_targets
 
 
 class ScoringBatch(NamedTuple):
-    indices: list[int]
+    indices: list[int]  # of the images in their dataset
     letterboxes: list[Letterbox]
     images: Tensor  # (batch, height, width, 3) uint8 RGB
     targets: Tensor  # (n, 6): image, class, cx, cy, w, h, normalised to the canvas; rows of zeros are padding
 
 
 class ScoringLoader:
-    """Images scaled to `images.imgsz`, with half a stride of border as in ultralytics/yolov3, or on a fixed canvas."""
+    """Batches of every `ranks`-th image, starting at `rank`. The images of a batch have the same canvas.
+
+    An image is scaled to `images.imgsz` and gets half a stride of border, as in ultralytics/yolov3. If a fixed
+    (width, height) `canvas` is given, it is fitted into that.
+    """
 
     def __init__(
         self,
@@ -35,40 +39,56 @@ class ScoringLoader:
         rank: int = 0,
         ranks: int = 1,
     ) -> None:
-        self.images, self.threads = images, max(threads, 1)
+        self.images = images
+        self.threads = max(threads, 1)
         self.letterboxes: dict[int, Letterbox] = {}
-        by_canvas = defaultdict(list)
+        indices_by_canvas = defaultdict(list)
         for index in range(rank, len(images.dataset), ranks):
-            size = tuple(images.dataset.sizes[index].tolist())
-            scaled = scaled_size(size, canvas or (images.imgsz, images.imgsz))
-            self.letterboxes[index] = Letterbox(size, scaled, canvas or padded_size(scaled, stride, stride // 2))
-            by_canvas[self.letterboxes[index].canvas].append(index)
-        self.batches = [
-            same[start : start + batch_size] for same in by_canvas.values() for start in range(0, len(same), batch_size)
-        ]
+            width, height = images.dataset.sizes[index].tolist()
+            letterbox = _letterbox((width, height), images.imgsz, stride, canvas)
+            self.letterboxes[index] = letterbox
+            indices_by_canvas[letterbox.canvas].append(index)
+
+        self.batches: list[list[int]] = []
+        for indices in indices_by_canvas.values():
+            for start in range(0, len(indices), batch_size):
+                self.batches.append(indices[start : start + batch_size])
 
     def __len__(self) -> int:
         return len(self.batches)
 
     def __iter__(self) -> Iterator[ScoringBatch]:
-        """Threads make the next batches meanwhile; decoding and resizing release the GIL."""
+        """Threads make the next batches in the meantime, as decoding and resizing release the GIL."""
         with ThreadPoolExecutor(self.threads) as pool:
             pending: deque[Future[ScoringBatch]] = deque()
             for indices in self.batches:
-                pending.append(pool.submit(self._make, indices))
+                pending.append(pool.submit(self._make_batch, indices))
                 if len(pending) > self.threads:
                     yield pending.popleft().result()
             while pending:
                 yield pending.popleft().result()
 
-    def _make(self, indices: list[int]) -> ScoringBatch:
+    def _make_batch(self, indices: list[int]) -> ScoringBatch:
         letterboxes = [self.letterboxes[index] for index in indices]
-        width, height = letterboxes[0].canvas
-        pictures = torch.empty(len(indices), height, width, 3, dtype=torch.uint8)
+        pixels = empty_images(len(indices), letterboxes[0].canvas)
         labels = []
-        for index, letterbox, out in zip(indices, letterboxes, pictures.numpy(), strict=True):
+        for index, letterbox, out in zip(indices, letterboxes, pixels.numpy(), strict=True):
             letterbox.draw(self.images[index], out)
-            rows = self.images.dataset.targets(index)
-            boxes = xyxy_to_xywh(letterbox.to_canvas(xywh_to_xyxy(rows[:, 1:]))) / (width, height, width, height)
-            labels.append(np.column_stack([rows[:, 0], boxes]))
-        return ScoringBatch(indices, letterboxes, pictures, stack_targets(labels))
+            labels.append(_labels_on_canvas(self.images.dataset.targets(index), letterbox))
+        return ScoringBatch(indices, letterboxes, pixels, stack_targets(labels))
+
+
+def _letterbox(size: tuple[int, int], imgsz: int, stride: int, canvas: tuple[int, int] | None) -> Letterbox:
+    if canvas:
+        return Letterbox(size, scaled_size(size, canvas), canvas)
+    scaled = scaled_size(size, (imgsz, imgsz))
+    return Letterbox(size, scaled, padded_size(scaled, stride, border=stride // 2))
+
+
+def _labels_on_canvas(labels: np.ndarray, letterbox: Letterbox) -> np.ndarray:
+    """Return a copy of an image's (n, 5) labels, with the boxes normalised to its canvas."""
+    width, height = letterbox.canvas
+    corners = letterbox.to_canvas(xywh_to_xyxy(labels[:, Label.BOX]))
+    mapped = labels.copy()
+    mapped[:, Label.BOX] = xyxy_to_xywh(corners) / (width, height, width, height)
+    return mapped

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ...models.bundled import PACKAGE, bundled_files, find_bundled
 from ...utils.console import log
-from ...utils.errors import InputError, as_input_error, suggestion
+from ...utils.errors import InputError, as_input_error, counted, suggestion
 from ..dataset import Dataset
 from ..files.paths import KEY_ALIASES, SPLITS, Finder, tidy
 from ..layout.description import Description, describe_file
@@ -18,18 +18,42 @@ from .scanning import Scan, Scanner
 
 BUNDLED_FOLDER = PACKAGE / "data"
 MAX_PROBLEMS_SHOWN = 20
+DESCRIPTION_ENDINGS = (*YAML_SUFFIXES, ".data", ".yaml.txt")
+ARCHIVE_ENDINGS = (".zip", ".tar", ".gz", ".tgz")
+ACCEPTED_FORMS = "a dataset YAML, a Darknet .data file, a COCO JSON or a folder"
 
 
 def read_dataset(data: str | Path, split: str = "train", skip_bad: bool = False) -> Dataset:
-    """Read one split. Its problems raise one InputError, unless `skip_bad` leaves those images out."""
-    return _read(describe_dataset(data), [split], skip_bad)[0]
+    """Read and check the labels of one split. The images are decoded later, when they are asked for.
+
+    Args:
+        data: A folder, a dataset YAML, a Darknet `.data` file, a COCO JSON, or the name of a bundled dataset such as
+            "coco128.yaml". The labels may be in any format that docs/datasets.md lists. A dataset that says where to
+            download it is downloaded if it is absent.
+        split: "train", "val" or "test". All the images of a dataset without splits are "train".
+        skip_bad: Leave out the images that have a problem, with a warning, instead of raising an error.
+
+    Returns:
+        The split, which is a sequence of one `Record` per image.
+
+    Raises:
+        InputError: The dataset or the split is missing, or its files have problems. The message lists them.
+
+    Example:
+        >>> from yolov3 import read_dataset
+        >>> dataset = read_dataset("path/to/export", split="val")
+        >>> record = dataset[0]
+        >>> print(record.path, record.boxes, record.classes)
+    """
+    (dataset,) = read_splits(describe_dataset(data), [split], skip_bad)
+    return dataset
 
 
 def read_training_splits(data: str | Path, skip_bad: bool = False, seed: int = 0) -> tuple[Dataset, Dataset]:
-    """Read (train, val). Where the dataset has no val split, a share chosen by `seed` is held out."""
+    """Read (train, val). If the dataset has no val split, a share of the images, chosen by `seed`, is held out."""
     description = describe_dataset(data)
     if "val" in description.splits:
-        train, val = _read(description, ["train", "val"], skip_bad)
+        train, val = read_splits(description, ["train", "val"], skip_bad)
     else:
         train, val = _read_with_holdout(description, skip_bad, seed)
     if not train.class_counts().any():
@@ -38,54 +62,85 @@ def read_training_splits(data: str | Path, skip_bad: bool = False, seed: int = 0
 
 
 def read_scoring_split(data: str | Path, split: str, skip_bad: bool = False, seed: int = 0) -> Dataset:
-    """Read a split as training with `seed` saw it, which differs from `read_dataset` only where images are held out."""
+    """Read a split as training with `seed` saw it. That differs from `read_dataset` only if images are held out."""
     description = describe_dataset(data)
-    if split in ("train", "val") and "train" in description.splits and "val" not in description.splits:
-        return _read_with_holdout(description, skip_bad, seed)[split == "val"]
-    return _read(description, [split], skip_bad)[0]
+    holds_out = "train" in description.splits and "val" not in description.splits
+    if holds_out and split in ("train", "val"):
+        train, val = _read_with_holdout(description, skip_bad, seed)
+        return train if split == "train" else val
+    (dataset,) = read_splits(description, [split], skip_bad)
+    return dataset
 
 
 def locate_dataset(data: str | Path) -> Path:
     """Return the absolute path of a dataset's file or folder. `coco.yaml` and `data/coco.yaml` find the bundled one."""
     typed = os.path.expanduser(data)
     if not typed.strip():
-        raise InputError("--data is empty; it takes a dataset YAML, a Darknet .data file, a COCO JSON or a folder")
+        raise InputError(f"--data is empty; it takes {ACCEPTED_FORMS}")
     for path in (typed, tidy(typed)):
         if os.path.exists(path):
             return Path(os.path.abspath(path))
-    if found := find_bundled(tidy(typed), "data"):
-        return found
+    bundled = find_bundled(tidy(typed), "data")
+    if bundled:
+        return bundled
+
     names = [file.name for file in bundled_files("data")]
-    hint = suggestion(Path(typed).name, names) or f" The bundled datasets are {', '.join(names)}."
+    hint = suggestion(Path(typed).name, names)
+    if not hint:
+        hint = f" The bundled datasets are {', '.join(names)}."
     raise InputError(f"{data}: no such dataset file or folder.{hint}")
 
 
 def describe_dataset(data: str | Path) -> Description:
-    """Return a dataset's splits and classes without reading its labels or downloading anything."""
+    """Return a dataset's splits and classes, without reading its labels or downloading anything."""
     source = locate_dataset(data)
     if source.is_dir():
         return describe_folder(source, Finder())
-    if source.suffix.lower() == ".json":
+    name = source.name.lower()
+    if name.endswith(".json"):
         return Description(source, str(source.parent), {"train": [str(source)]})
-    if source.suffix.lower() in (*YAML_SUFFIXES, ".data") or source.name.lower().endswith(".yaml.txt"):
+    if name.endswith(DESCRIPTION_ENDINGS):
         return _with_coco_ids(describe_file(source))
-    unpack = "; unpack it first" if source.suffix.lower() in (".zip", ".tar", ".gz", ".tgz") else ""
-    raise InputError(f"{source}: is not a dataset YAML, a Darknet .data file, a COCO JSON or a folder{unpack}")
+    message = f"{source}: is not {ACCEPTED_FORMS}"
+    if name.endswith(ARCHIVE_ENDINGS):
+        message += "; unpack it first"
+    raise InputError(message)
 
 
 def scan_splits(description: Description, splits: Sequence[str]) -> list[Scan]:
-    """Scan these splits, downloading them first if the dataset says where from."""
+    """Scan these splits. They are downloaded first if they are absent and the dataset says where they are."""
     splits = [KEY_ALIASES.get(split, split) for split in splits]
     for split in splits:
         if split not in description.splits:
-            present = ", ".join(name for name in SPLITS if name in description.splits) or "none"
-            raise InputError(f"{description.source}: has no {split} split (it has: {present})")
+            present = ", ".join(name for name in SPLITS if name in description.splits)
+            raise InputError(f"{description.source}: has no {split} split (it has: {present or 'none'})")
     if is_bundled(description, BUNDLED_FOLDER):
         description = provide(description, splits)
     else:
         fetch_if_absent(description)
     scanner = Scanner(description, Finder())
     return [scanner.scan(split) for split in splits]
+
+
+def read_splits(description: Description, splits: Sequence[str], skip_bad: bool) -> list[Dataset]:
+    """Read these splits. All their problems raise one InputError, unless `skip_bad` can leave those images out."""
+    scans = scan_splits(description, splits)
+    readable = [scan for scan in scans if scan.dataset is not None]
+    unreadable = [scan for scan in scans if scan.dataset is None]
+    problems = _distinct_problems([*unreadable, *readable])  # what stops a whole split comes first
+    if len(problems) == 1 and unreadable and unreadable[0].error:
+        raise unreadable[0].error
+
+    datasets = [scan.dataset for scan in scans if scan.dataset]
+    if problems:
+        if len(datasets) < len(scans):
+            raise InputError(_problem_report(description, problems, "--skip-bad would leave a split empty"))
+        if not skip_bad:
+            raise InputError(_problem_report(description, problems, "--skip-bad leaves those images out"))
+        log.warning(_problem_report(description, problems, "those images are left out"))
+    for scan in scans:
+        log.info(scan.summary())
+    return datasets
 
 
 def _with_coco_ids(description: Description) -> Description:
@@ -97,35 +152,25 @@ def _with_coco_ids(description: Description) -> Description:
     return description
 
 
-def _read(description: Description, splits: Sequence[str], skip_bad: bool) -> list[Dataset]:
-    scans = scan_splits(description, splits)
-    # What stops a whole split comes first. Splits may share their files, and so their problems.
-    in_order = sorted(scans, key=lambda scan: scan.dataset is not None)
-    problems = list(dict.fromkeys(problem for scan in in_order for problem in scan.findings.problems))
-    datasets = [scan.dataset for scan in scans if scan.dataset]
-    can_skip = len(datasets) == len(scans)
-    if in_order[0].error and len(problems) == 1:
-        raise in_order[0].error
-    if problems and skip_bad and can_skip:
-        log.warning(_problem_report(description, problems, "those images are left out"))
-    elif problems:
-        advice = "--skip-bad leaves those images out" if can_skip else "--skip-bad would leave a split empty"
-        raise InputError(_problem_report(description, problems, advice))
+def _distinct_problems(scans: Sequence[Scan]) -> list[str]:
+    """Splits may share their files, and then they share their problems too."""
+    problems = []
     for scan in scans:
-        log.info(scan.summary())
-    return datasets
+        problems += scan.findings.problems
+    return list(dict.fromkeys(problems))
 
 
 def _problem_report(description: Description, problems: Sequence[str], advice: str) -> str:
-    lines = [f"{description.source} has {len(problems):,} problem{'s' * (len(problems) > 1)} ({advice}):"]
+    lines = [f"{description.source} has {counted(len(problems), 'problem')} ({advice}):"]
     lines += problems[:MAX_PROBLEMS_SHOWN]
-    if len(problems) > MAX_PROBLEMS_SHOWN:
-        lines.append(f"and {len(problems) - MAX_PROBLEMS_SHOWN:,} more; check.py lists them all")
+    not_shown = len(problems) - MAX_PROBLEMS_SHOWN
+    if not_shown > 0:
+        lines.append(f"and {not_shown:,} more; check.py lists them all")
     return "\n  ".join(lines)
 
 
 def _read_with_holdout(description: Description, skip_bad: bool, seed: int) -> tuple[Dataset, Dataset]:
-    (everything,) = _read(description, ["train"], skip_bad)
+    (everything,) = read_splits(description, ["train"], skip_bad)
     with as_input_error(description.source):
         train, val = hold_out(everything, seed)
     log.info(f"There is no val split, so {len(val):,} of the {len(everything):,} images are held out (seed {seed})")
