@@ -22,7 +22,7 @@ def run(
     conf_thres: float | Literal["auto"] = 0.25,
     iou_thres: float = 0.45,
     max_det: int = 1000,
-    classes: int | str | Path | Sequence[int | str | Path] | None = None,
+    classes: str | Path | int | Sequence[str | Path | int] | None = None,
     agnostic_nms: bool = False,
     multi_label: bool | None = None,
     augment: bool = False,
@@ -67,7 +67,7 @@ def run(
             conf.
         iou_thres: the IoU above which the weaker of two boxes is dropped. Also called iou.
         max_det: the maximum number of boxes per image.
-        classes: keep only these classes, by index or name.
+        classes: keep only these classes, by name or else by index.
         agnostic_nms: let boxes of different classes suppress each other.
         multi_label: report every class of a box that is over its threshold; without it, as the model was trained.
         augment: also look at each image flipped and at smaller scales.

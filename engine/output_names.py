@@ -1,67 +1,146 @@
-"""What outputs are called: safe as paths, and never shared by two inputs or two classes."""
+"""What outputs are called: valid as paths, never shared by two inputs or classes, and never the name of an input."""
 
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
-from itertools import count, takewhile
+from itertools import count
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from ..data.files.paths import folded
 from ..data.sources.find import Source
 from ..utils.errors import InputError
 
 MAX_NAME_BYTES = 200  # of the usual 255; frame numbers and suffixes follow
+MAX_HINT_CHARACTERS = 8
 _UNSAFE = re.compile(r'[\x00-\x1f\x7f<>:"/\\|?*]|^[. ]|[. ]$')
 _WINDOWS_DEVICE = re.compile(r"(con|prn|aux|nul|com[1-9]|lpt[1-9])(\..*)?", re.IGNORECASE)
+_LONGEST_NUMBERING = "_999999999_999999.jpeg"  # what can follow a stem: a frame's number, a crop's, and a suffix
+
+NameKey = Callable[[str], str]  # gives equal text for two names that mean the same file
 
 
 def safe_name(text: str) -> str:
     """Return text as one visible file or folder name that any system accepts."""
-    name = _UNSAFE.sub("_", text.encode(errors="replace")[:MAX_NAME_BYTES].decode(errors="ignore"))
-    return f"_{name}" if not name or _WINDOWS_DEVICE.fullmatch(name) else name
+    name = _UNSAFE.sub("_", _shortened(text))
+    if not name or _WINDOWS_DEVICE.fullmatch(name):
+        return f"_{name}"
+    return name
 
 
-def distinct(names: Sequence[str], hints: Sequence[str] = (), clips: Sequence[bool] = ()) -> list[str]:
-    """Return the names with each repeat, in any case, extended: by its hint where it has one, or else by a number.
+def _shortened(text: str) -> str:
+    return text.encode(errors="replace")[:MAX_NAME_BYTES].decode(errors="ignore")
 
-    A name marked in `clips` also owns `<name>_<frame>`.
+
+def kept_name(name: str, folder: Path, ending: str = "") -> str:
+    """Return an input's name unchanged if `folder` can hold a file called `name + ending`, or else a safe name.
+
+    File systems differ, even on one machine, so a name that some would refuse is tried out.
     """
-    wanted = {folded(name) for name in names}
-    numbered = {match[1] for name in wanted if (match := re.fullmatch(r"(.*)_[0-9]+", name))}
+    if safe_name(name) == name:
+        return name
+    with TemporaryDirectory(prefix=".", dir=folder) as trial:
+        try:
+            os.mkdir(os.path.join(trial, name + ending))
+        except OSError:
+            return safe_name(name)
+        was_altered = os.listdir(trial) != [name + ending]
+    return safe_name(name) if was_altered else name
+
+
+def name_key(folder: Path) -> NameKey:
+    """Return how `folder` compares names: exactly, or whatever their case and Unicode form."""
+    with TemporaryDirectory(prefix=".", dir=folder) as trial:
+        Path(trial, "a").touch()
+        ignores_case = Path(trial, "A").exists()
+    return folded if ignores_case else str
+
+
+def distinct(
+    names: Sequence[str], hints: Sequence[str] = (), clips: Sequence[bool] = (), key: NameKey = folded
+) -> list[str]:
+    """Return the names with each repeat extended: by its hint where it has one, or else by a number.
+
+    A name that is marked in `clips` also needs `<name>_<frame>` to be free.
+    """
+    given = {key(name) for name in names}
+    numbered = {match[1] for name in given if (match := re.fullmatch(r"(.*)_[0-9]+", name))}
     taken: set[str] = set()
-    numbers: dict[str, count] = {}
+    counters: dict[str, Iterator[int]] = defaultdict(lambda: count(2))
     result = []
     for index, name in enumerate(names):
-        blocked = numbered if clips and clips[index] else ()
-        if folded(name) in taken or folded(name) in blocked:
-            base = name
-            name = f"{base}-{hints[index]}" if hints and hints[index] else base
-            while any(folded(name) in used for used in (wanted, taken, blocked)):
-                name = f"{base}-{next(numbers.setdefault(folded(base), count(2)))}"
-        taken.add(folded(name))
+        hint = hints[index] if hints else ""
+        is_clip = clips[index] if clips else False
+        blocked = numbered if is_clip else set()
+        if key(name) in taken or key(name) in blocked:
+            base = _with_room_to_grow(name)
+            name = f"{base}-{hint}" if hint else base
+            while any(key(name) in used for used in (given, taken, blocked)):
+                name = f"{base}-{next(counters[key(base)])}"
+        taken.add(key(name))
         result.append(name)
     return result
 
 
+def _with_room_to_grow(path: str) -> str:
+    parents, slash, name = path.rpartition("/")
+    return parents + slash + _shortened(name)
+
+
 def class_folders(names: Mapping[int, str]) -> dict[int, str]:
-    return dict(zip(names, distinct([safe_name(name) for name in names.values()]), strict=True))
+    """Return a folder's name for each class index."""
+    folders = distinct([safe_name(name) for name in names.values()])
+    return dict(zip(names, folders, strict=True))
 
 
-def output_stems(sources: Sequence[Source]) -> dict[Source, str]:
-    """Return each source's relative path without a suffix. Folders are mirrored when files in them share a name."""
+def output_stems(sources: Sequence[Source], folder: Path, numbered: bool = False) -> dict[Source, str]:
+    """Return the path of each source's outputs inside the existing `folder`, without a suffix.
+
+    A file keeps its stem where the file system allows it, so that its label file pairs with it. If files in different
+    folders share a stem, every path keeps its folders. With `numbered`, images too leave room for numbers.
+    """
     sources = [source for source in sources if source.kind != "broken"]
-    names = {source: safe_name(source.stem) for source in sources}
-    folders = {source: os.path.dirname(os.path.abspath(source.location)) for source in sources if source.local}
-    homes: dict[str, str] = {}
-    if any(homes.setdefault(folded(names[source]), folder) != folder for source, folder in folders.items()):
-        levels = zip(*(folder.split(os.sep) for folder in set(folders.values())), strict=False)
-        shared = len(list(takewhile(lambda level: len(set(level)) == 1, levels)))
-        for source, folder in folders.items():
-            names[source] = "/".join([*map(safe_name, filter(None, folder.split(os.sep)[shared:])), names[source]])
-    hints = [re.sub(r"[^A-Za-z0-9]", "", source.suffix)[:8] for source in sources]
+    key = name_key(folder)
+    stems = {source: _own_stem(source, folder, numbered) for source in sources}
+
+    homes = {source: os.path.dirname(os.path.abspath(source.location)) for source in sources if source.local}
+    different_stems = {key(stems[source]) for source in homes}
+    different_places = {(home, key(stems[source])) for source, home in homes.items()}
+    if len(different_places) > len(different_stems):
+        mirrored = _mirrored_folders(set(homes.values()), folder)
+        for source, home in homes.items():
+            stems[source] = "/".join([*mirrored[home], stems[source]])
+
+    hints = [re.sub(r"[^A-Za-z0-9]", "", source.suffix)[:MAX_HINT_CHARACTERS] for source in sources]
     clips = [source.kind != "image" for source in sources]
-    return dict(zip(sources, distinct(list(names.values()), hints, clips), strict=True))
+    return dict(zip(sources, distinct(list(stems.values()), hints, clips, key), strict=True))
+
+
+def image_stems(paths: Sequence[str], folder: Path) -> list[str]:
+    """As `output_stems`, for image files. A stem may hold folders, which the caller creates."""
+    sources = [Source("image", path, path, *os.path.splitext(os.path.basename(path))) for path in paths]
+    return list(output_stems(sources, folder).values())
+
+
+def _own_stem(source: Source, folder: Path, numbered: bool) -> str:
+    if not source.local:
+        return safe_name(source.stem)
+    if numbered or source.kind != "image":
+        return kept_name(source.stem, folder, _LONGEST_NUMBERING)
+    return kept_name(source.stem, folder, max(".txt", source.suffix, key=len))
+
+
+def _mirrored_folders(homes: set[str], folder: Path) -> dict[str, list[str]]:
+    """Return the names on the way to each absolute path, from below the deepest folder that all of them share."""
+    parts = {home: home.split(os.sep) for home in homes}
+    shared = 0
+    for names_at_one_depth in zip(*parts.values(), strict=False):
+        if len(set(names_at_one_depth)) > 1:
+            break
+        shared += 1
+    return {home: [kept_name(name, folder) for name in parts[home][shared:] if name] for home in homes}
 
 
 class InputFiles:
@@ -70,7 +149,7 @@ class InputFiles:
     def __init__(self, paths: Sequence[str]) -> None:
         self._paths = paths
 
-    def spare(self, output: Path) -> Path:
+    def checked_output(self, output: Path) -> Path:
         """Return `output`, or raise if it is one of the inputs."""
         if output.exists() and _identity(output) in self._identities:
             raise InputError(f"{output} is a source, and would be overwritten. Save to another folder")

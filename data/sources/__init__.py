@@ -1,1 +1,5 @@
-"""What detect reads. `find` turns `--source` into sources, and `frames` or `live` decodes them into frames."""
+"""What detect reads.
+
+`find` turns the text of `--source` into sources. `frames` decodes those that are images and videos, and `live` follows
+cameras, streams and the `screen`. Both give batches of frames. `urls` fetches the files that are given by URL.
+"""

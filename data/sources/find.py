@@ -6,23 +6,24 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Literal
 from urllib.parse import unquote
 
 from PIL import Image
 
 from ...utils.errors import InputError
+from ..files.http_client import HTTP_SCHEMES, open_url, public_address, scheme_of
 from ..files.paths import Finder, join, suffix, tidy
 from ..files.text import read_text
 from ..images import HEIC_SUFFIXES, IMAGE_SUFFIXES
 from ..limits import MAX_LIST_BYTES
-from .urls import HTTP_SCHEMES, SCHEMES, open_url, public_address, scheme_of
+from .screen import SCREEN_PATTERN, parse_screen
+from .urls import SCHEMES, TIMEOUT_SECONDS
 
 VIDEO_SUFFIXES = frozenset(".3gp .asf .avi .flv .m4v .mkv .mov .mp4 .mpeg .mpg .mts .ogv .ts .webm .wmv".split())
 LIST_SUFFIXES = (".txt", ".streams")
-_CAMERA = re.compile(r"(?:/dev/video)?([0-9]{1,3})")
-_SCREEN = re.compile(r"screen((?: +-?[0-9]+)*)")
+_MEDIA_SUFFIXES = IMAGE_SUFFIXES | HEIC_SUFFIXES | VIDEO_SUFFIXES
+_CAMERA_PATTERN = re.compile(r"(?:/dev/video)?(?P<number>[0-9]{1,3})")
 
 
 @dataclass(eq=False)
@@ -32,10 +33,10 @@ class Source:
     kind: Literal["image", "video", "stream", "camera", "screen", "broken"]
     location: str  # what is opened. It may hold a password: show `label` instead
     label: str
-    stem: str = ""  # what its outputs are called, before clashes are settled
+    stem: str = ""  # the name of its outputs, unless another source has the same
     suffix: str = ""
-    endless: bool = False  # its end is a fault, to be met by connecting again
-    segmented: bool = False  # HLS: its frames arrive several seconds' worth at a time
+    endless: bool = False  # if it ends, the connection was lost and is opened again
+    segmented: bool = False  # HLS: several seconds of frames arrive at a time
     problem: str = ""
 
     def __repr__(self) -> str:
@@ -47,6 +48,7 @@ class Source:
 
     @property
     def local(self) -> bool:
+        """Whether it is a file on this machine."""
         return self.kind in ("image", "video") and not scheme_of(self.location)
 
 
@@ -55,132 +57,177 @@ def find_sources(typed: Sequence[str]) -> list[Source]:
 
     A path that exists is always that path, so a folder may be called `screenshots`, `screen` or `0`.
     """
-    found: dict[str, Source] = {}
+    by_location: dict[str, Source] = {}
     for text in typed:
         path = os.path.expanduser(text)
         is_list = suffix(path) in LIST_SUFFIXES and os.path.isfile(path)
-        for source in _listed(path) if is_list else _expand(path, devices=True):
-            found.setdefault(os.path.abspath(source.location) if source.local else source.location, source)
-    if not found:
+        expanded = _read_list(path) if is_list else _expand(path, allow_devices=True)
+        for source in expanded:
+            location = os.path.abspath(source.location) if source.local else source.location
+            by_location.setdefault(location, source)
+    if not by_location:
         raise InputError("--source needs at least one image, video or stream")
-    # Without their paths, one recorder's channels would look alike in the log and the tables.
+    sources = list(by_location.values())
+    _number_repeated_labels(sources)
+    return sources
+
+
+def _number_repeated_labels(sources: Sequence[Source]) -> None:
+    """A stream's label has no path, so one recorder's channels would look alike in the log and the tables."""
     seen: Counter[str] = Counter()
-    for source in found.values():
+    for source in sources:
         seen[source.label] += 1
-        source.label += f" ({seen[source.label]})" if seen[source.label] > 1 else ""
-    return list(found.values())
+        if seen[source.label] > 1:
+            source.label += f" ({seen[source.label]})"
 
 
-def _expand(text: str, devices: bool) -> list[Source]:
+def _expand(text: str, allow_devices: bool) -> list[Source]:
     if scheme_of(text):
         return [_url(text)]
     if os.path.isfile(text):
         return [_file(text)]
     if os.path.isdir(text):
-        listing = Finder().listing(text)
-        advice = f". For its subfolders, use '{os.path.join(text, '**', '*')}'" if listing.folders else ""
-        return _media([os.path.join(text, name) for name in listing.files], f"{text}: has no images or videos{advice}")
-    if devices and (camera := _CAMERA.fullmatch(text)):
-        number = str(int(camera[1]))
-        return [Source("camera", number, f"camera {number}", number, endless=True)]
-    if devices and (screen := _SCREEN.fullmatch(text)):
-        numbers = [int(word) for word in screen[1].split()]
-        if len(numbers) not in (0, 1, 4, 5) or (len(numbers) > 1 and min(numbers[-2:]) < 1):
-            raise InputError(f"{text}: write screen, 'screen NUMBER' or 'screen NUMBER LEFT TOP WIDTH HEIGHT'")
-        return [Source("screen", " ".join(text.split()), text, "screen")]
-    shown = re.sub(r":.*@", ":...@", text) or "''"  # a mistyped URL
-    if any(sign in text for sign in "*?["):
-        return _media(glob.glob(text, recursive=True), f"{shown}: matches no image or video")
-    raise InputError(f"{shown}: no such file or folder")
+        return _folder(text)
+    if allow_devices and (device := _device(text)):
+        return [device]
+
+    shown = re.sub(r":.*@", ":...@", text) or "''"  # it may be a mistyped URL with a password
+    if not any(wildcard in text for wildcard in "*?["):
+        raise InputError(f"{shown}: no such file or folder")
+    sources = _media_among(glob.glob(text, recursive=True))
+    if not sources:
+        raise InputError(f"{shown}: matches no image or video")
+    return sources
 
 
-def _media(paths: Sequence[str], if_none: str) -> list[Source]:
+def _folder(path: str) -> list[Source]:
+    listing = Finder().listing(path)
+    sources = _media_among([os.path.join(path, name) for name in listing.files])
+    if sources:
+        return sources
+    message = f"{path}: has no images or videos"
+    if listing.folders:
+        message += f". For its subfolders, use '{os.path.join(path, '**', '*')}'"
+    raise InputError(message)
+
+
+def _device(text: str) -> Source | None:
+    """Return the camera or screen that `text` names, if it names one."""
+    if camera := _CAMERA_PATTERN.fullmatch(text):
+        number = str(int(camera["number"]))
+        return Source("camera", number, label=f"camera {number}", stem=number, endless=True)
+    if SCREEN_PATTERN.fullmatch(text):
+        parse_screen(text)  # a mistake is reported before the model is loaded
+        return Source("screen", " ".join(text.split()), label=text, stem="screen")
+    return None
+
+
+def _media_among(paths: Sequence[str]) -> list[Source]:
     """Keep the images and videos, with frame2 before frame10."""
+    media = [path for path in paths if suffix(path) in _MEDIA_SUFFIXES and not os.path.isdir(path)]
+    sources = []
+    for path in sorted(media, key=_natural_order):
+        if os.path.isfile(path):
+            sources.append(_file(path))
+        else:
+            sources.append(_broken(path, f"{path}: is not a file"))
+    return sources
 
-    def natural_order(path: str) -> list[str | int]:
-        return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"([0-9]+)", path))]
 
-    known = IMAGE_SUFFIXES | HEIC_SUFFIXES | VIDEO_SUFFIXES
-    media = sorted(
-        (path for path in sorted(paths) if suffix(path) in known and not os.path.isdir(path)), key=natural_order
-    )
-    if not media:
-        raise InputError(if_none)
-    return [_file(path) if os.path.isfile(path) else _broken(path, f"{path}: is not a file") for path in media]
+def _natural_order(path: str) -> tuple[list[str | int], str]:
+    parts = re.split(r"([0-9]+)", path)  # text and numbers alternate
+    parts[1::2] = map(int, parts[1::2])
+    return parts, path
 
 
 def _file(path: str) -> Source:
     stem, ending = os.path.splitext(os.path.basename(path))
-    moving = ending.lower() in VIDEO_SUFFIXES or (ending.lower() == ".gif" and _is_animated(path))
-    return Source("video" if moving else "image", path, _printable(path), stem, ending)
+    is_video = ending.lower() in VIDEO_SUFFIXES or (ending.lower() == ".gif" and _is_animated(path))
+    return Source("video" if is_video else "image", path, printable(path), stem, ending)
 
 
 def _is_animated(path: str) -> bool:
     try:
         with Image.open(path, formats=["GIF"]) as image:
             return getattr(image, "is_animated", False)
-    except Exception:  # whatever the damage is, the decoder reports it in its turn
+    except Exception:  # whatever the damage is, the decoder reports it later
         return False
 
 
 def _broken(location: str, problem: str) -> Source:
-    return Source("broken", location, "", problem=_printable(problem))
+    return Source("broken", location, label="", problem=printable(problem))
 
 
-def _printable(text: str) -> str:
-    """A file's name need not be valid Unicode, but logs and tables must be."""
+def printable(text: str) -> str:
+    """Escape what is not valid Unicode. A file's name may hold such bytes, but logs and tables may not."""
     return text.encode(errors="backslashreplace").decode()
 
 
 def _url(url: str) -> Source:
-    scheme, host = scheme_of(url), public_address(url)
+    scheme = scheme_of(url)
+    site = public_address(url)
     if scheme not in SCHEMES:
-        raise InputError(f"{host}: a source's URL starts with one of {', '.join(SCHEMES)}")
-    url = scheme + url[len(scheme) :]
-    stream = Source("stream", url, host, re.sub(r"[^\w.-]+", "_", host.partition("://")[2]), endless=True)
-    if scheme not in HTTP_SCHEMES:
-        return stream
+        raise InputError(f"{site}: a source's URL starts with one of {', '.join(SCHEMES)}")
+    url = scheme + url[len(scheme) :]  # FFmpeg knows schemes in lower case only
+    host_and_port = site.partition("://")[2]
+    stream = Source("stream", url, label=site, stem=re.sub(r"[^\w.-]+", "_", host_and_port), endless=True)
+    if scheme in HTTP_SCHEMES:
+        return _identify_http(stream)
+    return stream
+
+
+def _identify_http(stream: Source) -> Source:
+    """Ask the server what a URL is. Its name cannot tell: cameras serve endless streams as video.jpg and live.mp4."""
+    url = stream.location
     address = public_address(url, with_path=True)
     stem, ending = os.path.splitext(unquote(address.rpartition("/")[2]))
-    if (
-        ending.lower() not in IMAGE_SUFFIXES | VIDEO_SUFFIXES or "=" in address
-    ):  # some cameras put user=...&pw=... there
-        address, stem, ending = host, stream.stem, ""
-    # Only the server knows: cameras also serve their endless streams as video.jpg and live.mp4.
+    may_hold_a_password = "=" in address  # some cameras take user=...&pw=... in the path
+    if may_hold_a_password or ending.lower() not in IMAGE_SUFFIXES | VIDEO_SUFFIXES:
+        address, stem, ending = stream.label, stream.stem, ""
+
     try:
-        with open_url(url, address) as response:
-            content, has_length = response.headers.get_content_type(), response.length is not None
+        with open_url(url, address, timeout=TIMEOUT_SECONDS) as response:
+            content_type = response.content_type
+            has_length = response.length is not None
     except InputError as error:
         return _broken(url, str(error))
-    stream.segmented = content.endswith("mpegurl")
-    if stream.segmented or content.startswith("multipart/"):
+
+    stream.segmented = content_type.endswith("mpegurl")
+    if stream.segmented or content_type.startswith("multipart/"):
         return stream
-    if content == "text/html":
+    if content_type == "text/html":
         return _broken(url, f"{address}: is a web page, not an image, a video or a stream")
-    if content.startswith("image/") or ending.lower() in IMAGE_SUFFIXES:
+    if content_type.startswith("image/") or ending.lower() in IMAGE_SUFFIXES:
         return Source("image", url, address, stem, ending)
-    if has_length and (content.startswith("video/") or ending):
+    if has_length and (content_type.startswith("video/") or ending):
         return Source("video", url, address, stem, ending)
     stream.endless = False  # connecting again could replay it from the start
     return stream
 
 
-def _listed(file: str) -> Iterator[Source]:
-    """Read one source a line. A relative path starts from the list's folder, or else from the current one."""
-    lines = enumerate(map(str.strip, read_text(file, MAX_LIST_BYTES).splitlines()), 1)
-    entries = {number: line for number, line in lines if line and line[0] != "#"}
+def _read_list(file: str) -> Iterator[Source]:
+    """Read one source per line. A line that names nothing gives a broken source."""
+    lines = [line.strip() for line in read_text(file, MAX_LIST_BYTES).splitlines()]
+    entries = {number: line.strip('"') for number, line in enumerate(lines, 1) if line and not line.startswith("#")}
     if not entries:
         raise InputError(f"{file}: lists no sources")
-    for number, line in entries.items():
-        text = line.strip('"')
-        # In a .txt, a bare number is an image's id far more often than it is a camera.
-        devices = suffix(file) == ".streams"
-        if not (scheme_of(text) or (devices and (_CAMERA.fullmatch(text) or _SCREEN.fullmatch(text)))):
-            places = [join(base, form) for form in (text, tidy(text)) for base in (str(Path(file).parent), "")]
-            text = next(
-                (place for place in places if os.path.exists(place) or any(glob.iglob(place, recursive=True))), text
-            )
+    # In a .txt, a bare number is an image's id far more often than it is a camera.
+    allow_devices = suffix(file) == ".streams"
+    for number, text in entries.items():
         try:
-            yield from _expand(text, devices)
+            is_path = not scheme_of(text) and not (allow_devices and _device(text))
+            if is_path:
+                text = _listed_path(text, os.path.dirname(file))
+            yield from _expand(text, allow_devices)
         except InputError as error:
             yield _broken(f"{file}:{number}", f"{file}:{number}: {error}")
+
+
+def _listed_path(text: str, list_folder: str) -> str:
+    """Return where a list's path or glob is: from the list's folder, or else from the current one."""
+    for spelling in (text, tidy(text)):
+        for folder in (list_folder, ""):
+            path = join(folder, spelling)
+            if os.path.exists(path) or any(glob.iglob(path, recursive=True)):
+                return path
+    return text

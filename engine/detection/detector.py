@@ -1,5 +1,6 @@
 """From RGB images of any size to detections in their own pixels. detect.py and `load` both run this."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
@@ -8,7 +9,9 @@ import numpy as np
 import torch
 
 from ...data.letterbox import Letterbox, padded_size, scaled_size
-from ...utils.errors import InputError, first_few, suggestion
+from ...utils.boxes import box_sizes
+from ...utils.class_lookup import find_classes
+from ...utils.errors import InputError
 from ...utils.nms import Detections, Suppression
 from ..backends.input_size import settle_input_size
 from ..backends.multi import DetectMultiBackend
@@ -19,9 +22,13 @@ from .inference import Inference
 ACCELERATOR_BATCH_PIXELS = 16 * 640 * 640
 MAX_DEFAULT_BATCH = 16
 
+ClassThresholds = Mapping[str, float] | Mapping[int, float] | Mapping[str | int, float]
+
 
 class Prepared(NamedTuple):
-    canvas: np.ndarray  # (height, width, 3) uint8 RGB, the network's input
+    """An image as the network takes it."""
+
+    canvas: np.ndarray  # (height, width, 3) uint8 RGB
     letterbox: Letterbox
 
 
@@ -29,79 +36,91 @@ class Detector:
     """Each image is padded for itself alone, and only equal shapes share a batch, so none affects another's result."""
 
     def __init__(
-        self, backend: DetectMultiBackend, options: DetectOptions, thresholds: Mapping[str | int, float] | None = None
+        self, backend: DetectMultiBackend, options: DetectOptions, thresholds: ClassThresholds | None = None
     ) -> None:
         """`thresholds`, by class name or index, replace `options.conf_thres`; other classes get the default."""
         self.backend = backend
-        self.limit = settle_input_size(options.imgsz, backend, backend.path, warn=False)
-        pixels = CPU_BATCH_PIXELS if backend.device.type == "cpu" else ACCELERATOR_BATCH_PIXELS
-        self.batch_size = options.batch_size or min(
-            max(pixels // (self.limit[0] * self.limit[1]), 1), MAX_DEFAULT_BATCH
-        )
-        multi_label = backend.multi_label if options.multi_label is None else options.multi_label
+        self.size_limit = settle_input_size(options.imgsz, backend, backend.path, warn=False)
+        self.batch_size = options.batch_size or _default_batch_size(backend.device, self.size_limit)
         backend.check_iou(options.iou_thres)
-        suppression = Suppression(
-            conf=_thresholds(backend, options.conf_thres, thresholds),
-            iou=options.iou_thres,
-            classes=None if options.classes is None else [_class_index(key, backend.names) for key in options.classes],
-            agnostic=options.agnostic_nms,
-            labels="together" if multi_label else "best",
-            max_det=options.max_det,
-        )
-        self.inference = Inference(partial(backend.candidates, augment=options.augment), suppression)
+        network = partial(backend.candidates, augment=options.augment)
+        self.inference = Inference(network, _suppression(backend, options, thresholds))
 
     def prepare(self, image: np.ndarray) -> Prepared:
-        """Fit (h, w, 3) uint8 RGB to the network. Any thread may call this."""
-        size = image.shape[1], image.shape[0]
-        scaled = scaled_size(size, self.limit)
-        letterbox = Letterbox(size, scaled, self.backend.input_size or padded_size(scaled, self.backend.stride))
+        """Fit (height, width, 3) uint8 RGB to the network. Any thread may call this."""
+        height, width, _ = image.shape
+        scaled = scaled_size((width, height), self.size_limit)
+        canvas_size = self.backend.input_size or padded_size(scaled, self.backend.stride)
+        letterbox = Letterbox((width, height), scaled, canvas_size)
         return Prepared(letterbox.draw(image), letterbox)
 
     @torch.inference_mode()
     def __call__(self, images: Sequence[Prepared]) -> list[Detections]:
-        by_shape: dict[tuple[int, int], list[int]] = {}
+        """Return each image's detections, in the order given."""
+        indices_by_shape: dict[tuple[int, ...], list[int]] = defaultdict(list)
         for index, image in enumerate(images):
-            by_shape.setdefault(image.letterbox.canvas, []).append(index)
+            indices_by_shape[image.canvas.shape].append(index)
+
         found: dict[int, Detections] = {}
-        for indices in by_shape.values():
-            for first in range(0, len(indices), self.batch_size):
-                batch = indices[first : first + self.batch_size]
-                found.update(zip(batch, self._forward([images[index] for index in batch]), strict=True))
+        for indices in indices_by_shape.values():
+            for start in range(0, len(indices), self.batch_size):
+                batch_indices = indices[start : start + self.batch_size]
+                batch = [images[index] for index in batch_indices]
+                found.update(zip(batch_indices, self._detect_batch(batch), strict=True))
         return [found[index] for index in range(len(images))]
 
-    def _forward(self, batch: Sequence[Prepared]) -> list[Detections]:
+    def _detect_batch(self, batch: Sequence[Prepared]) -> list[Detections]:
         canvases = torch.from_numpy(np.stack([image.canvas for image in batch]))
-        found = []
-        for rows, scores, truncated in self.inference(canvases, [image.letterbox for image in batch]):
-            visible = (rows[:, 2:4] > rows[:, :2]).all(1)  # a box wholly in the padding has been clipped to nothing
-            found.append(Detections(rows[visible], scores[visible], truncated))
-        return found
+        found = self.inference(canvases, [image.letterbox for image in batch])
+        return [_without_empty_boxes(detections) for detections in found]
 
 
-def _class_index(key: str | int, names: Mapping[int, str]) -> int:
-    if isinstance(key, str):
-        for index, name in names.items():
-            if name == key:
-                return index
-        hint = suggestion(key, names.values()) or f" It has {first_few(names.values(), 10)}"
-        raise InputError(f"the model has no class {key!r}.{hint}")
-    if key not in names:
-        raise InputError(f"the model has no class {key}: its classes run from 0 to {len(names) - 1}")
-    return int(key)
+def _without_empty_boxes(detections: Detections) -> Detections:
+    """Drop the boxes that lay wholly in the padding, and so were clipped to nothing."""
+    visible = (box_sizes(detections.rows) > 0).all(1)
+    return detections._replace(rows=detections.rows[visible], scores=detections.scores[visible])
 
 
-def _thresholds(
-    backend: DetectMultiBackend, confidence: float | str, by_class: Mapping[str | int, float] | None
-) -> float | list[float]:
-    if by_class is not None:
-        thresholds = [DEFAULT_CONFIDENCE] * len(backend.names)
-        for key, value in by_class.items():
-            if not (isinstance(value, int | float | np.floating) and 0 <= value <= 1):
-                raise InputError(f"the threshold of class {key!r} must be a number from 0 to 1, not {value!r}")
-            thresholds[_class_index(key, backend.names)] = float(value)
-        return thresholds
-    if not isinstance(confidence, str):
-        return confidence
+def _default_batch_size(device: torch.device, size: tuple[int, int]) -> int:
+    width, height = size
+    batch_pixels = CPU_BATCH_PIXELS if device.type == "cpu" else ACCELERATOR_BATCH_PIXELS
+    fitting = max(batch_pixels // (width * height), 1)
+    return min(fitting, MAX_DEFAULT_BATCH)
+
+
+def _suppression(
+    backend: DetectMultiBackend, options: DetectOptions, thresholds: ClassThresholds | None
+) -> Suppression:
+    names = list(backend.names.values())
+    conf: float | list[float]
+    if thresholds is not None:
+        conf = _listed_thresholds(thresholds, names)
+    elif isinstance(options.conf_thres, str):
+        conf = _trained_thresholds(backend)
+    else:
+        conf = options.conf_thres
+
+    multi_label = backend.multi_label if options.multi_label is None else options.multi_label
+    return Suppression(
+        conf=conf,
+        iou=options.iou_thres,
+        classes=None if options.classes is None else find_classes(options.classes, names),
+        agnostic=options.agnostic_nms,
+        labels="together" if multi_label else "best",
+        max_det=options.max_det,
+    )
+
+
+def _listed_thresholds(by_class: ClassThresholds, names: Sequence[str]) -> list[float]:
+    thresholds = [DEFAULT_CONFIDENCE] * len(names)
+    for index, (key, value) in zip(find_classes(by_class, names), by_class.items(), strict=True):
+        if not (isinstance(value, int | float | np.floating) and 0 <= value <= 1):
+            raise InputError(f"the threshold of class {key!r} must be a number from 0 to 1, not {value!r}")
+        thresholds[index] = float(value)
+    return thresholds
+
+
+def _trained_thresholds(backend: DetectMultiBackend) -> list[float]:
     if backend.thresholds is None:
         raise InputError(
             "--conf-thres auto needs one model with a threshold for each class, as train.py keeps in best.pt. "

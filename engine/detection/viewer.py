@@ -9,7 +9,10 @@ import numpy as np
 from ...data.sources.find import Source
 from ...utils.errors import InputError
 
-_STOP_KEYS = (ord("q"), 27)  # 27 is Escape
+ESCAPE = 27
+STOP_KEYS = (ord("q"), ESCAPE)
+NO_KEY = -1
+POLL_MILLISECONDS = 50  # how often a still image's window is checked for having been closed
 
 
 class Viewer:
@@ -24,19 +27,28 @@ class Viewer:
         self._titles: dict[Source | None, str] = {}
 
     def show(self, source: Source, picture: np.ndarray, wait: bool) -> bool:
-        """Show (h, w, 3) RGB, until a key is pressed if `wait`. Return whether the user wants to go on."""
-        window = source if source.live else None
-        if window not in self._titles:
-            self._titles[window] = f"{len(self._titles) + 1}: {source.label}" if source.live else "yolov3"
-            cv2.namedWindow(self._titles[window], cv2.WINDOW_NORMAL | cv2.WINDOW_KEEPRATIO)
-            cv2.resizeWindow(self._titles[window], picture.shape[1], picture.shape[0])
-        cv2.imshow(self._titles[window], cv2.cvtColor(picture, cv2.COLOR_RGB2BGR))
-        while (key := cv2.waitKey(50 if wait else 1)) < 0:
-            if self._closed(self._titles[window]):
+        """Show (height, width, 3) RGB, until a key is pressed if `wait`. Return whether the user wants to go on."""
+        title = self._window_for(source, picture)
+        cv2.imshow(title, cv2.cvtColor(picture, cv2.COLOR_RGB2BGR))
+        while True:
+            key = cv2.waitKey(POLL_MILLISECONDS if wait else 1)
+            if key != NO_KEY:
+                return key not in STOP_KEYS
+            if self._closed(title):
                 return False
             if not wait:
-                break
-        return key not in _STOP_KEYS
+                return True
+
+    def _window_for(self, source: Source, picture: np.ndarray) -> str:
+        """Return the title of a source's window. A new window gets the size of `picture`."""
+        owner = source if source.live else None
+        if owner not in self._titles:
+            title = f"{len(self._titles) + 1}: {source.label}" if source.live else "yolov3"
+            height, width, _ = picture.shape
+            cv2.namedWindow(title, cv2.WINDOW_NORMAL | cv2.WINDOW_KEEPRATIO)
+            cv2.resizeWindow(title, width, height)
+            self._titles[owner] = title
+        return self._titles[owner]
 
     @staticmethod
     def _closed(title: str) -> bool:

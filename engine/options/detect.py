@@ -39,7 +39,7 @@ class DetectOptions(RunOptions):
     )
     iou_thres: float = option(DEFAULT_IOU, "the IoU above which the weaker of two boxes is dropped", low=0, high=1)
     max_det: int = option(DEFAULT_MAX_DETECTIONS, "the maximum number of boxes per image", low=1)
-    classes: list[int | str] | None = option(None, "keep only these classes, by index or name", low=0)
+    classes: list[str | int] | None = option(None, "keep only these classes, by name or else by index", low=0)
     agnostic_nms: bool = option(False, "let boxes of different classes suppress each other")
     multi_label: bool | None = option(
         None, "report every class of a box that is over its threshold; without it, as the model was trained"

@@ -78,7 +78,10 @@ class Declaration:
         return value
 
     def _converted(self, value: Any) -> Any:
-        for kind in self.types:
+        types = self.types
+        if not isinstance(value, str):  # under `str | int`, "1" stays text, and 1 stays a number
+            types = tuple(sorted(types, key=lambda kind: kind is str))
+        for kind in types:
             try:
                 return _convert(value, kind)
             except (ValueError, OverflowError):

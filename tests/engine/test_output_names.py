@@ -1,9 +1,11 @@
+import errno
+import os
 from pathlib import PurePosixPath, PureWindowsPath
 
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from yolov3.engine.output_names import class_folders, distinct, safe_name
+from yolov3.engine.output_names import class_folders, distinct, image_stems, safe_name
 
 quick = settings(max_examples=150, derandomize=True, deadline=None, database=None)
 
@@ -31,3 +33,20 @@ def test_no_two_sources_share_a_label_file(sources):
     ends = [["_1", "_2"] if clip else [""] for _, clip in sources]
     labels = [(stem + end).lower() for stem, own in zip(stems, ends, strict=True) for end in own]
     assert len(set(labels)) == len(labels)
+
+
+def test_a_stem_is_replaced_where_the_file_system_refuses_it(tmp_path, monkeypatch):
+    mkdir = os.mkdir
+
+    def as_on_exfat(path, *mode):
+        if ":" in os.path.basename(path):
+            raise OSError(errno.EINVAL, "Invalid argument")
+        mkdir(path, *mode)
+
+    monkeypatch.setattr(os, "mkdir", as_on_exfat)
+    assert image_stems(["in/12:00.png", "in/12_00.png"], tmp_path) == ["12_00", "12_00-png"]
+    assert not list(tmp_path.iterdir())
+
+
+def test_equal_stems_keep_their_folders(tmp_path):
+    assert image_stems(["/in/a/1.png", "/in/b/c/1.png", "/in/2.png"], tmp_path) == ["a/1", "b/c/1", "2"]

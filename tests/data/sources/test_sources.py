@@ -5,8 +5,8 @@ import pytest
 from PIL import Image
 
 from yolov3 import InputError
+from yolov3.data.files.http_client import public_address
 from yolov3.data.sources.find import find_sources
-from yolov3.data.sources.urls import public_address
 
 
 @pytest.fixture(autouse=True)

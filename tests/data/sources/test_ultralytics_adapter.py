@@ -27,6 +27,7 @@ def test_ids_follow_moving_boxes_in_two_sequences_at_once():
     assert trackers[0].update(np.zeros((0, 6), np.float32), (480, 640)).shape == (0,)
 
 
+@pytest.mark.slow
 def test_the_import_changes_nothing_and_stays_offline(tmp_path):
     script = """
 import os, sys, warnings, cv2, numpy, torch, PIL.Image

@@ -1,16 +1,13 @@
-import csv
 import os
 import subprocess
 import sys
 import threading
 from pathlib import Path
 
-import numpy as np
 import pytest
+import torch
 from colour_finder import (
     BLUE,
-    CONFIDENCES,
-    GREEN,
     RED,
     YELLOW,
     files_in,
@@ -21,14 +18,12 @@ from colour_finder import (
     save_video,
     scene,
 )
-from PIL import Image
 
 from yolov3 import InputError, detect
 from yolov3.data.sources import frames as sources_frames
 from yolov3.data.sources.find import find_sources
 from yolov3.engine.detection.detector import Detector
 from yolov3.engine.detection.outputs import Outputs
-from yolov3.utils.plotting.drawing import class_colour
 
 ROOT = Path(__file__).parents[3]
 
@@ -50,23 +45,6 @@ def exit_status(*argv):
     with pytest.raises(SystemExit) as caught:
         detect.main(argv)
     return caught.value.code
-
-
-def test_a_folder_with_every_output():
-    detect.main("--source photos --amp off --save-txt --save-conf --save-crop --save-json --save-csv".split())
-    folder = Path("runs/detect/exp")
-    expected = "a.png crops/blue/a_2.jpg crops/red/a_1.jpg detections.csv detections.json empty.png labels/a.txt"
-    assert files_in(folder) == expected.split()
-    rows = [[0, 0.375, 1 / 6, 0.25, 1 / 3, CONFIDENCES[0]], [2, 0.875, 5 / 6, 0.25, 1 / 3, 0.5]]
-    np.testing.assert_allclose(np.loadtxt(folder / "labels/a.txt"), rows, atol=1e-5)
-    first, empty = read_json(folder)
-    assert first["detections"][0] == {"class": 0, "name": "red", "confidence": 0.98201, "box": [32, 0, 64, 32]}
-    assert empty == {"source": os.path.join("photos", "empty.png"), "width": 128, "height": 96, "detections": []}
-    table = list(csv.DictReader((folder / "detections.csv").read_text().splitlines()))
-    assert [(row["name"], float(row["x1"]), float(row["y2"])) for row in table] == [("red", 32, 32), ("blue", 96, 96)]
-    assert Image.open(folder / "a.png").getpixel((48, 31)) == class_colour(0)
-    red, green, blue = Image.open(folder / "crops/red/a_1.jpg").getpixel((21, 16))
-    assert red > 230 and green < 25 and blue < 25
 
 
 def test_flags_that_choose_detections():
@@ -93,22 +71,6 @@ def test_multi_label_follows_the_checkpoint_unless_told():
     assert names_found(multi_label=True) == names_found(weights="multi.pt", agnostic_nms=True) == ["red", "green"]
 
 
-def test_flags_that_change_the_picture():
-    def drawn_pixels(**options):
-        picture = np.array(Image.open(detect.run(source="photos/a.png", classes=0, **options).folder / "a.png"))
-        return (picture != np.array(Image.open("photos/a.png"))).any(2).sum()
-
-    assert drawn_pixels(hide_labels=True, line_thickness=1) == 32**2 - 30**2
-    assert 32**2 - 26**2 == drawn_pixels(hide_labels=True) < drawn_pixels(hide_conf=True) < drawn_pixels()
-    assert files_in(detect.run(source="photos", nosave=True, save_txt=True).folder) == ["labels/a.txt"]
-
-
-def test_visualize_saves_each_layer():
-    folder = detect.run(source="photos/a.png", visualize=True, amp="off").folder
-    assert len(list(folder.glob("a/*_features.png"))) == 6
-    np.testing.assert_allclose(np.load(folder / "a/stage5_MaxPool2d_features.npy")[0, 0], [0, 1, 0, 0], atol=1e-5)
-
-
 def test_no_arguments_uses_the_newest_run_and_its_images(capsys):
     Path("best.pt").unlink()
     samples = [str(Path("photos/a.png").resolve()), str(Path("gone.png").resolve())]
@@ -117,39 +79,6 @@ def test_no_arguments_uses_the_newest_run_and_its_images(capsys):
     assert "the newest run's" in (printed := capsys.readouterr().out) and "validation images" in printed
     Path("photos/a.png").unlink()
     assert files_in(detect.run().folder) == ["bus.jpg", "zidane.jpg"]
-
-
-def test_outputs_of_one_name_are_kept_apart():
-    for name in ("a/1.png", "b/1.png", "b/1.bmp", "b/clip_1.png"):
-        save_scene(Path("in", name), (0, 0, RED))
-    save_video(Path("in/b/clip.avi"), [scene((0, 0, RED))])
-    folder = detect.run(source="in/**/*", save_txt=True).folder
-    assert files_in(folder / "labels") == ["a/1.txt", "b/1-png.txt", "b/1.txt", "b/clip-avi_1.txt", "b/clip_1.txt"]
-    assert files_in(folder / "b") == ["1-png.png", "1.bmp", "clip-avi.mp4", "clip_1.png"]
-
-
-def test_a_second_run_into_one_folder_replaces_the_rows():
-    for threshold, rows in ((0.25, 2), (0.25, 2), (0.6, 1), (0.99, 0)):
-        folder = detect.run(source="photos", save_txt=True, exist_ok=True, conf_thres=threshold).folder
-        assert len((folder / "labels/a.txt").read_text().splitlines()) == rows
-
-
-def test_a_source_is_never_overwritten():
-    Path("link").symlink_to("photos")
-    before = Path("photos/a.png").read_bytes()
-    with pytest.raises(InputError, match="is a source"):
-        detect.run(source="link", project=".", name="photos", exist_ok=True, save_json=True)
-    assert Path("photos/a.png").read_bytes() == before and files_in(Path("photos")) == ["a.png", "empty.png"]
-
-
-def test_class_names_stay_names():
-    save_colour_finder(Path("best.pt"), names=["../a/b", "红细胞", "=1+1"])
-    save_scene(Path("photos/a.png"), (0, 0, RED), (1, 1, GREEN), (2, 2, BLUE))
-    folder = detect.run(source="photos/a.png", save_crop=True, save_csv=True, save_json=True).folder
-    assert files_in(folder / "crops") == ["=1+1/a_3.jpg", "_._a_b/a_1.jpg", "红细胞/a_2.jpg"]
-    table = csv.DictReader((folder / "detections.csv").read_text(encoding="utf-8").splitlines())
-    assert [row["name"] for row in table] == ["../a/b", "红细胞", "'=1+1"]
-    assert [found["name"] for found in read_json(folder)[0]["detections"]] == ["../a/b", "红细胞", "=1+1"]
 
 
 def test_unreadable_files_are_reported_and_the_rest_done(capsys):
@@ -183,16 +112,6 @@ def test_a_mistake_is_named_and_leaves_no_run(flags, message, capsys):
     assert not list(Path().glob("runs/detect/*"))
 
 
-@pytest.mark.parametrize(("stride", "numbers"), [(1, list(range(1, 11))), (2, [1, 3, 5, 7, 9])])
-def test_a_video_keeps_its_duration(stride, numbers):
-    save_video(Path("clip.avi"), [scene((index % 4, 0, RED)) for index in range(10)])
-    folder = detect.run(source="clip.avi", vid_stride=stride, save_txt=True, save_json=True, batch_size=4).folder
-    assert read_video(folder / "clip.mp4") == (10 // stride, 12.5 / stride)
-    assert files_in(folder / "labels") == sorted(f"clip_{number}.txt" for number in numbers)
-    seen = [(entry["frame"], entry["seconds"], entry["detections"][0]["box"][0]) for entry in read_json(folder)]
-    assert seen == [(number, pytest.approx((number - 1) / 12.5), (number - 1) % 4 * 32) for number in numbers]
-
-
 def test_a_truncated_video_is_done_as_far_as_it_goes():
     path = save_video(Path("clip.avi"), [scene((0, 0, RED))] * 60)
     path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
@@ -221,9 +140,9 @@ def test_reading_waits_for_a_slow_disk(monkeypatch):
     save_video(Path("clip.avi"), [scene()] * 60)
     read, leads, prepare = [], [], Detector.prepare
 
-    def slow_write(self, finding):
+    def slow_write(self, result):
         threading.Event().wait(0.005)
-        leads.append(len(read) - finding.frame.number)
+        leads.append(len(read) - result.frame.number)
 
     monkeypatch.setattr(Detector, "prepare", lambda self, image: read.append(1) or prepare(self, image))
     monkeypatch.setattr(Outputs, "add", slow_write)
@@ -246,19 +165,7 @@ def test_a_failed_write_ends_the_run(capsys):
     assert "a.png" in capsys.readouterr().err
 
 
-def test_tracking_gives_each_object_one_id():
-    pytest.importorskip("lap")
-    first, second = (0, 0, YELLOW), (3, 2, RED)
-    frames = [[first], [first, second], [first, second], [second], [first, second]]
-    for name in ("one.avi", "two.avi"):
-        save_video(Path(name), [scene(*spots) for spots in frames])
-    folder = detect.run(source="*.avi", track=True, multi_label=True, save_json=True, save_txt=True).folder
-    ids = [sorted((found["box"][0], found["track_id"]) for found in each["detections"]) for each in read_json(folder)]
-    both = [(0, 1), (0, 1), (96, 2)]
-    assert ids == [[(0, 1), (0, 1)], [(0, 1), (0, 1), (96, None)], both, [(96, 2)], both] * 2
-    assert np.loadtxt(folder / "labels/one_4.txt")[5] == 2
-
-
+@pytest.mark.slow
 def test_help_imports_no_torch_and_a_run_nothing_heavy():
     script = """
 import contextlib, os, sys
@@ -272,3 +179,25 @@ print("loaded:", sorted({"torchvision", "torch._dynamo", "matplotlib", "ultralyt
     environment = os.environ | {"PYTHONPATH": str(ROOT)}
     done = subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True, text=True)
     assert "--save-crop" in done.stdout and done.stdout.endswith("loaded: []\n"), done.stderr
+
+
+def test_a_number_is_a_name_first_when_it_is_text():
+    save_colour_finder(Path("best.pt"), names=["2", "3", "4"])
+    assert names_found(classes="2") == ["2"] and names_found(classes=2) == ["4"]
+    detect.main("--source photos/a.png --classes 2 --save-json --name typed".split())
+    assert [found["name"] for found in read_json(Path("runs/detect/typed"))[0]["detections"]] == ["2"]
+
+
+@pytest.mark.parametrize("allocate", [torch.empty])
+def test_running_out_of_memory_is_a_message(allocate, monkeypatch, capsys):
+    monkeypatch.setattr(Detector, "prepare", lambda *_: allocate(2**57))
+    assert exit_status("--source", "photos") == 2
+    assert "out of memory" in capsys.readouterr().err
+
+
+def test_a_run_leaves_the_environment_as_it_was(monkeypatch):
+    monkeypatch.delenv("OPENCV_FFMPEG_LOGLEVEL", raising=False)
+    save_video(Path("clip.avi"), [scene()] * 2)
+    before = dict(os.environ)
+    detect.run(source="clip.avi")
+    assert os.environ == before

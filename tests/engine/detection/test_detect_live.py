@@ -9,7 +9,7 @@ import subprocess
 import sys
 import threading
 import time
-from contextlib import suppress
+from contextlib import closing, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
@@ -22,8 +22,9 @@ from yolov3 import InputError, detect, load
 from yolov3.data.sources import frames as sources_frames
 from yolov3.data.sources import live as sources_live
 from yolov3.data.sources import urls as sources_urls
+from yolov3.data.sources.screen import screenshots
 from yolov3.engine.detection.detector import Detector
-from yolov3.engine.detection.pictures import VideoFile
+from yolov3.engine.detection.video import VideoFile
 
 ROOT = Path(__file__).parents[3]
 PASSWORD = "hunter2"
@@ -208,6 +209,7 @@ def display(monkeypatch):
         process.terminate()
 
 
+@pytest.mark.slow
 def test_the_screen_in_a_window_until_terminated(display):
     pytest.importorskip("mss")
     flags = ["--source", "screen 0 100 100 128 96", "--save-json", *["--view-img"] * bool(cv2.currentUIFramework())]
@@ -222,6 +224,15 @@ def test_the_screen_in_a_window_until_terminated(display):
     first = read_json(table.parent)[0]
     assert (first["width"], first["height"], len(first["detections"])) == (128, 96, 12)  # white is red in every cell
     assert read_video(table.with_name("screen.mp4"))[0] > 3
+
+
+def test_screens_and_their_regions(display):
+    pytest.importorskip("mss")
+    for text, shape in (("screen", (240, 320, 3)), ("screen 1", (240, 320, 3)), ("screen 10 20 30 40", (40, 30, 3))):
+        with closing(screenshots(text)) as pictures:
+            assert next(pictures).shape == shape
+    assert "no screen with that number" in failure_of(source="screen 7")
+    assert "cannot be captured" in failure_of(source="screen 0 300 200 100 100")
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="other systems always have a display")

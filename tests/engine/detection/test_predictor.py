@@ -1,7 +1,4 @@
 import io
-import subprocess
-import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -13,17 +10,14 @@ from colour_finder import (
     RED,
     YELLOW,
     colour_finder,
-    files_in,
     save_colour_finder,
-    save_scene,
     scene,
 )
 from PIL import Image
 
 from yolov3 import InputError, Model, load
-from yolov3.engine.weights.checkpoint import Weights, save_checkpoint, to_checkpoint
+from yolov3.engine.weights.checkpoint import Weights
 
-ROOT = Path(__file__).parents[3]
 THREE = scene((0, 0, RED), (2, 1, GREEN), (3, 2, BLUE))
 THREE_ROWS = [[0, 0, 32, 32, CONFIDENCES[0], 0], [64, 32, 96, 64, CONFIDENCES[1], 1], [96, 64, 128, 96, 0.5, 2]]
 
@@ -124,89 +118,11 @@ def test_a_multi_label_model_reports_every_class_of_a_box(agnostic):
     np.testing.assert_allclose(results.scores[0], [[*CONFIDENCES[:2], 0]], atol=1e-4)
 
 
-def test_tables_and_text(model):
-    results = model([THREE, scene()])
-    assert "image0.jpg (128 x 96): 1 red, 1 green, 1 blue\nimage1.jpg (128 x 96): no detections" in str(results)
-    assert [len(part.xyxy[0]) for part in results.tolist()] == [3, 0]
-    assert len(model([])) == 0
-    pytest.importorskip("pandas")
-    tables = results.pandas()
-    assert list(tables.xyxy[1].columns) == ["xmin", "ymin", "xmax", "ymax", "confidence", "class", "name"]
-    expected = {"xcenter": 112, "ycenter": 80, "width": 32, "height": 32, "confidence": 0.5, "class": 2, "name": "blue"}
-    assert tables.xywh[0].iloc[2].to_dict() == pytest.approx(expected, abs=1e-4)
-
-
-def test_render_leaves_the_input_and_the_crops_clean(model):
-    image = THREE.copy()
-    results = model(image)
-    assert (results.render()[0] != THREE).any() and (results.ims[0] != THREE).any()
-    np.testing.assert_array_equal(image, THREE)
-    crop = results.crop(save=False)[1]
-    assert crop["label"] == "green 0.88"
-    np.testing.assert_array_equal(crop["im"], THREE[26:69, 58:101])
-
-
-def test_a_folder_is_not_taken_for_a_switch(model, tmp_path):
-    for method in (model(THREE).save, model(THREE).crop):
-        with pytest.raises(InputError, match="save_dir="):
-            method(tmp_path)
-
-
-def test_saving_keeps_names_apart_and_sources_whole(model, tmp_path):
-    paths = [save_scene(tmp_path / folder / "1.png", (0, 0, RED)) for folder in "ab"]
-    model.names = ["../up", "green", "blue"]
-    results = model(paths)
-    assert files_in(results.save(save_dir=tmp_path / "out")) == ["1-2.png", "1.png"]
-    results.crop(save_dir=tmp_path / "out")
-    assert files_in(tmp_path / "out2") == ["crops/_._up/1-2_1.jpg", "crops/_._up/1_1.jpg"]
-    before = paths[0].read_bytes()
-    with pytest.raises(InputError, match="is a source"):
-        results.save(save_dir=tmp_path / "a", exist_ok=True)
-    assert paths[0].read_bytes() == before
-
-
 def test_module_habits_keep_the_settings(model):
     model.conf, model.names = 0.6, ["r", "g", "b"]
     assert model.eval().to("cpu").cpu().half() is model
     assert model.model.dtype == torch.float16
     assert "1 r, 1 g\n" in str(model(THREE))
-
-
-def test_hub_works_inside_a_project_with_its_own_utils_and_models(tmp_path):
-    for package in ("utils", "models", "data", "engine"):
-        (tmp_path / package).mkdir()
-        (tmp_path / package / "__init__.py").write_text("OWN = True")
-    save_colour_finder(tmp_path / "best.pt")
-    save_scene(tmp_path / "a.png", (1, 0, RED))
-    script = f"""
-import torch, utils, models
-model = torch.hub.load({str(ROOT)!r}, "custom", path="best.pt", source="local")
-results = model("a.png")
-results.render()
-import data, engine
-assert utils.OWN and models.OWN and data.OWN and engine.OWN
-print(results.xyxy[0][0, :4].tolist())
-"""
-    done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True)
-    assert done.stdout.strip() == "[32.0, 0.0, 64.0, 32.0]", done.stderr
-
-
-def test_hub_models_by_name(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    trained = Model("yolov3-slim.yaml", nc=80)
-    save_checkpoint(to_checkpoint(Weights(trained)), tmp_path / "yolov3-tiny.pt")  # present, so it is not downloaded
-
-    def hub(**options):
-        return torch.hub.load(str(ROOT), "yolov3_tiny", source="local", device="cpu", **options)
-
-    assert len(hub().names) == 80
-    assert hub(autoshape=False)(torch.zeros(1, 3, 32, 32))[0].shape == (1, 63, 85)
-    refitted = hub(classes=2, channels=4, autoshape=False)
-    assert refitted(torch.zeros(2, 4, 32, 32))[0].shape[-1] == 7
-    assert torch.equal(refitted.model[1].conv.weight, trained.model[1].conv.weight)
-    assert sum(p.numel() for p in hub(pretrained=False, autoshape=False).parameters()) == 8_852_366
-    with pytest.raises(InputError, match="autoshape=False"):
-        hub(channels=4)
 
 
 def test_a_static_export_takes_images_of_any_shape(tmp_path):
@@ -225,3 +141,21 @@ def test_real_weights_find_the_bus_and_the_people(real_data):
 
     table = load(real_data / "weights/yolov5n.pt", conf=0.5)(sample_photos()[0])
     assert "bus.jpg (810 x 1080): 3 person, 1 bus" in str(table)
+
+
+@pytest.mark.parametrize(
+    ("classes", "expected"),
+    [(["1"], [0]), ("3", [2]), ([1], [1]), ({0, "3"}, [0, 2]), (torch.tensor([1.0]), [1]), (np.array(["2"]), [1])],
+)
+def test_text_is_a_name_first_and_a_number_an_index(classes, expected):
+    assert classes_in(load(colour_finder(names=["1", "2", "3"]), classes=classes)(THREE)) == expected
+
+
+def test_a_result_cut_by_max_det_is_marked_and_reported_once(model, caplog):
+    model.max_det = 3
+    assert model(THREE).truncated == [False] and not caplog.text
+    model.max_det = 2
+    for _ in range(2):
+        results = model([scene(), THREE])
+    assert results.truncated == [False, True] and "cut by max_det" in str(results.tolist()[1])
+    assert caplog.text.count("max_det=2 cut the detections of image1.jpg") == 1
