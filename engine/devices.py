@@ -1,5 +1,6 @@
 """Choosing the device and the precision."""
 
+import errno
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,6 +14,11 @@ CPU_BATCH_PIXELS = 2 * 640 * 640  # for inference: larger batches take more memo
 DTYPES = {"bf16": torch.bfloat16, "fp16": torch.float16, "off": torch.float32}
 PRECISION_NAMES = {torch.bfloat16: "bf16", torch.float16: "fp16", torch.float32: "fp32"}
 AMPERE = (8, 0)  # the first CUDA compute capability with bf16
+_OUT_OF_MEMORY = re.compile(
+    r"out of memory|not enough memory|insufficient memory|bad_alloc|bad allocation|alloc_failed|"
+    r"(can't|cannot|failed to|unable to) allocate|storage size calculation overflowed|array is too big",
+    re.IGNORECASE,
+)
 
 DeviceRequest = str | int | torch.device | None
 
@@ -90,14 +96,24 @@ def describe(device: torch.device, dtype: torch.dtype) -> str:
     return f"{device} ({detail}), {PRECISION_NAMES[dtype]}"
 
 
+def is_out_of_memory(error: BaseException) -> bool:
+    """Return whether Python, NumPy, OpenCV, torch or an export's runtime failed to allocate memory."""
+    if isinstance(error, InputError):  # it has been explained already, and may quote any text
+        return False
+    if isinstance(error, OSError):
+        return error.errno == errno.ENOMEM
+    return isinstance(error, MemoryError) or bool(_OUT_OF_MEMORY.search(str(error)))
+
+
 @contextmanager
-def explained_out_of_memory() -> Iterator[None]:
+def explained_out_of_memory(advice: str = "Lower --batch-size or --img") -> Iterator[None]:
+    """Turn a failure to allocate memory into an InputError with this advice. It also works as a decorator."""
     try:
         yield
-    except RuntimeError as error:
-        if re.search("out of memory|ALLOC_FAILED|can't allocate memory", str(error)):
-            raise InputError("the device is out of memory. Lower --batch-size or --img") from error
-        raise
+    except Exception as error:  # ONNX Runtime and OpenCV derive their errors from Exception itself
+        if not is_out_of_memory(error):
+            raise
+        raise InputError(f"the job ran out of memory. {advice}") from error
 
 
 @contextmanager

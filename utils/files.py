@@ -1,17 +1,37 @@
 """Where our own files go, and writing them so that a crash leaves the previous version whole."""
 
 import os
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
 from platformdirs import user_cache_path
 
+from .console import log
+from .errors import InputError
+
+REPLACE_RETRY_SECONDS = (0.1, 0.4, 1.5)
+
 
 def cache_folder() -> Path:
     """Return the user's cache folder for this library, which may not exist yet. `YOLOV3_CACHE` overrides it."""
-    return Path(os.environ.get("YOLOV3_CACHE") or user_cache_path("yolov3"))
+    if chosen := os.environ.get("YOLOV3_CACHE"):
+        return Path(chosen).expanduser()
+    return user_cache_path("yolov3")
+
+
+@contextmanager
+def writing_to_cache(purpose: str) -> Iterator[None]:
+    """Turn a read-only or full cache folder into advice. `purpose` names what is written, such as "the demo"."""
+    try:
+        yield
+    except OSError as error:
+        raise InputError(
+            f"cannot write {purpose} to the cache folder {cache_folder()}: {error.strerror or error}. "
+            "Set the environment variable YOLOV3_CACHE to a folder that is writable and has room"
+        ) from error
 
 
 @contextmanager
@@ -23,14 +43,40 @@ def atomic_write(path: Path) -> Iterator[BinaryIO]:
             yield file
             file.flush()
             os.fsync(file.fileno())
-        partial.replace(path)
+        _replace(partial, path)
     except OSError as error:
         raise OSError(error.errno, error.strerror, str(path)) from error
     finally:
         partial.unlink(missing_ok=True)
 
 
+def _replace(source: Path, target: Path) -> None:
+    """Windows refuses to replace a file while another program reads it, as val.py or a virus scanner briefly does."""
+    for seconds in REPLACE_RETRY_SECONDS:
+        try:
+            source.replace(target)
+            return
+        except PermissionError:
+            time.sleep(seconds)
+    source.replace(target)
+
+
 def write_text(path: Path, text: str) -> None:
     """Replace `path` atomically with UTF-8 text."""
     with atomic_write(path) as file:
         file.write(text.encode())
+
+
+def write_table(path: Path, text: str) -> None:
+    """Replace a table that a long job rewrites whole. If a spreadsheet program has locked it, write beside it."""
+    substitute = path.with_stem(f"{path.stem}.latest")
+    try:
+        write_text(path, text)
+    except PermissionError:
+        warned_before = substitute.exists()
+        write_text(substitute, text)
+        if not warned_before:
+            log.warning(f"{path} is open in another program. Until it is closed, the table goes to {substitute}")
+    else:
+        with suppress(OSError):  # it is absent, or is now open too
+            substitute.unlink()
