@@ -20,9 +20,12 @@ def run(
     imgsz: int | None = None,
     task: Literal["val", "train", "test", "speed"] = "val",
     batch_size: int = 32,
-    conf_thres: float = 0.001,
-    iou_thres: float = 0.6,
-    max_det: int = 300,
+    conf_thres: float | Literal["auto"] = 0.001,
+    iou_thres: float | None = None,
+    agnostic_nms: bool = False,
+    min_precision: float | None = None,
+    min_recall: float | None = None,
+    max_det: int | None = None,
     workers: int | None = None,
     single_cls: bool = False,
     augment: bool = False,
@@ -37,8 +40,8 @@ def run(
     img: int | None = None,
     img_size: int | None = None,
     batch: int = 32,
-    conf: float = 0.001,
-    iou: float = 0.6,
+    conf: float | Literal["auto"] = 0.001,
+    iou: float | None = None,
 ) -> Metrics:
     """Score a detector on a dataset. The options are named as the flags of val.py.
 
@@ -54,9 +57,14 @@ def run(
         imgsz: the longest side; without it, the training size. Also called img or img_size.
         task: the split to score; speed times val at detect's thresholds.
         batch_size: the maximum number of images per batch. Also called batch.
-        conf_thres: the lowest confidence kept. Also called conf.
-        iou_thres: boxes that overlap more than this are suppressed. Also called iou.
-        max_det: the maximum number of detections per image.
+        conf_thres: the confidence to exceed. A higher one, or auto for each class's own in best.pt, scores what
+            detect reports. Also called conf.
+        iou_thres: boxes that overlap more than this are suppressed; without it, 0.6, or 0.45 when scoring what
+            detect reports. Also called iou.
+        agnostic_nms: let boxes of different classes suppress each other, as in detect.
+        min_precision: find each class's threshold for this precision.
+        min_recall: find each class's threshold for this recall.
+        max_det: the maximum number of detections per image; without it, 300, or more for crowded images.
         workers: threads that read images; without it, as many as the cores allow.
         single_cls: treat every object and detection as one class.
         augment: test-time scaling and flipping.

@@ -12,9 +12,9 @@ from ...data.images import read_image
 from ...data.letterbox import scaled_size
 from ...utils.boxes import xywh_to_xyxy
 from ...utils.columns import Detection, Label
-from ...utils.plotting.plots import plot_labels, plot_sheet
+from ...utils.plotting.plots import plot_labels
+from ...utils.plotting.sheets import SHEET_IMAGES, plot_sheet
 
-SHEET_IMAGES = 16
 RARE_CLASS_IMAGES = 8
 IMAGE_SIDE = 640
 

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from ...utils.errors import InputError
 from .base import MAX_IMAGE_SIZE, RunOptions, check_half, option
 
+LOWEST_CONFIDENCE = 0.001
+
 
 @dataclass
 class ValOptions(RunOptions):
@@ -23,9 +25,25 @@ class ValOptions(RunOptions):
         "val", "the split to score; speed times val at detect's thresholds", choices=("val", "train", "test", "speed")
     )
     batch_size: int = option(32, "the maximum number of images per batch", low=1)
-    conf_thres: float = option(0.001, "the lowest confidence kept", low=0, high=1)
-    iou_thres: float = option(0.6, "boxes that overlap more than this are suppressed", low=0, high=1)
-    max_det: int = option(300, "the maximum number of detections per image", low=1)
+    conf_thres: float | str = option(
+        LOWEST_CONFIDENCE,
+        "the confidence to exceed. A higher one, or auto for each class's own in best.pt, scores what detect reports",
+        choices=("auto",),
+        low=0,
+        high=1,
+    )
+    iou_thres: float | None = option(
+        None,
+        "boxes that overlap more than this are suppressed; without it, 0.6, or 0.45 when scoring what detect reports",
+        low=0,
+        high=1,
+    )
+    agnostic_nms: bool = option(False, "let boxes of different classes suppress each other, as in detect")
+    min_precision: float | None = option(None, "find each class's threshold for this precision", low=0, high=1)
+    min_recall: float | None = option(None, "find each class's threshold for this recall", low=0, high=1)
+    max_det: int | None = option(
+        None, "the maximum number of detections per image; without it, 300, or more for crowded images", low=1
+    )
     workers: int | None = option(
         None, "threads that read images; without it, as many as the cores allow", low=0, high=256
     )
@@ -45,3 +63,11 @@ class ValOptions(RunOptions):
         if self.save_conf and not self.save_txt:
             raise InputError("--save-conf adds a column to the files of --save-txt; give both")
         check_half(self.half, self.amp)
+        ways = [self.sets_threshold, self.min_precision is not None, self.min_recall is not None]
+        if ways.count(True) > 1:
+            raise InputError("--conf-thres, --min-precision and --min-recall each set the thresholds; give one")
+
+    @property
+    def sets_threshold(self) -> bool:
+        """Whether `conf_thres` is one to detect with, and not the floor under which nothing is scored."""
+        return isinstance(self.conf_thres, str) or self.conf_thres > LOWEST_CONFIDENCE

@@ -131,13 +131,13 @@ class Reporter:
 
     def plot_start(self, dataset: Dataset, batch: Batch) -> None:
         """Draw the dataset's labels and the first batch."""
-        from ...utils.plotting import plots  # matplotlib is slow to import
+        from ...utils.plotting import plots, sheets  # matplotlib is slow to import
 
         objects = dataset.labels[dataset.kinds == Kind.OBJECT]
         plots.plot_labels(self.folder / "labels.jpg", objects, dataset.names)
-        images = batch.images[: plots.SHEET_IMAGES].cpu().numpy()
+        images = batch.images[: sheets.SHEET_IMAGES].cpu().numpy()
         rows = _label_rows(batch, len(images))
-        plots.plot_sheet(self.folder / "train_batch0.jpg", list(images), rows, dataset.names)
+        sheets.plot_sheet(self.folder / "train_batch0.jpg", list(images), rows, dataset.names)
 
     def plot_end(self, history: Sequence[Row]) -> None:
         from ...utils.plotting import plots

@@ -13,9 +13,10 @@ from ...data.loading.loader import Batch, BatchMaker, copied_ahead, load_batches
 from ...data.loading.sampling import BatchPlan, Sampler
 from ...utils.console import log
 from ...utils.errors import counted
-from ...utils.metrics.scores import Metrics, format_table
+from ...utils.metrics.scores import Metrics
+from ...utils.metrics.table import format_table
 from ...utils.process import usable_cores
-from ..evaluation.scoring import plot_validation, write_metrics
+from ..evaluation.writers import plot_validation, write_metrics
 from ..weights.checkpoint import from_checkpoint, read_checkpoint
 from .checkpointing import NO_FITNESS, Checkpointer, Diverged
 from .distributed import World
@@ -30,7 +31,6 @@ SAVE_SECONDS = 300
 MAX_SKIPS_IN_A_ROW = 25  # more than fp16's loss scale needs to settle
 MAX_DEFAULT_WORKERS = 12
 CPU_CORES_PER_WORKER = 8  # when the network runs on the same cores
-MAX_CLASSES_IN_TABLE = 49
 
 
 class Trainer:
@@ -227,8 +227,7 @@ class Trainer:
         best = self._best_result()
         if not self.reporter:
             return
-        class_count = len(best.metrics.classes)
-        log.info(format_table(best.metrics, per_class=1 < class_count <= MAX_CLASSES_IN_TABLE))
+        log.info(format_table(best.metrics))
         write_metrics(self.folder, best.metrics, imgsz=self.options.imgsz)
         if not self.options.noplots:
             plot_validation(self.folder, self.validate.loader, best.detections, best.metrics)

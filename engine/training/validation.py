@@ -13,7 +13,7 @@ from ...utils.process import usable_cores
 from ..backends.pytorch import for_inference
 from ..detection.inference import Inference
 from ..devices import cudnn_tuning, network_input
-from ..evaluation.scoring import VALIDATION, detect_batches, truths_of
+from ..evaluation.scoring import detect_batches, truths_of, validation_suppression
 from .distributed import World
 from .objective import Criterion, ForwardPass
 from .preparation import Setup
@@ -64,13 +64,15 @@ class Validation:
         threads = min(usable_cores() // (2 * world.local_size), MAX_LOADER_THREADS)
         self.loader = ScoringLoader(setup.val, batch_size, setup.stride, threads, rank=world.rank, ranks=world.size)
         self.truths = truths_of(setup.val.dataset)
+        self.suppression = validation_suppression(setup.val.dataset)
 
     @torch.no_grad()
     @cudnn_tuning(False)
     def __call__(self, model: Model) -> ValidationResult:
         self.world.copy_from_leader(model.buffers())  # each rank has seen its own BatchNorm statistics
         network = _NetworkWithLoss(model, self.setup, self.world.device)
-        own_detections = detect_batches(self.loader, Inference(network.candidates, VALIDATION), network.add_losses)
+        inference = Inference(network.candidates, self.suppression)
+        own_detections = detect_batches(self.loader, inference, network.add_losses)
 
         by_image = {}
         for rank_detections in self.world.gather(own_detections):

@@ -1,1 +1,6 @@
-"""From detections and labels to scores. `coco_ap` matches them, and `scores` derives the curves and tables."""
+"""From detections and labels to scores.
+
+`matches` pairs an image's detections with its `truth`. From the pairs, `curves` ranks each class's detections,
+`thresholds` chooses where to cut them, and `confusion` counts the mistaken classes. `coco_ap` has hotcoco compute AP.
+`scores` gathers all of that in a `Metrics`, which `table` prints.
+"""

@@ -1,25 +1,43 @@
-"""The one drawer of boxes and labels. Pillow sets the text, so a name in any script is readable."""
+"""Drawing boxes and labels on an image. Pillow sets the text, so a name in any script is readable."""
 
 import colorsys
 import math
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
+from ..columns import Detection
 from .fonts import font_for
 
 Colour = tuple[int, int, int]
+Corners = Sequence[int]  # left, top, right, bottom
+
 MAX_LABEL_CHARACTERS = 80
 _GOLDEN_TURN = 0.381966  # steps round the hue circle that keep any few classes far apart
+_SHADES = ((0.85, 1.0), (0.95, 0.75), (0.55, 0.95))  # saturation and value
+_CLASSES_PER_SHADE = 5
+_PIXELS_PER_LINE_WIDTH = 700  # of an image's height plus width
+_LUMA_WEIGHTS = (0.299, 0.587, 0.114)
+_DARKEST_UNDER_BLACK_TEXT = 140
+_TAG_HEIGHT, _TAG_BASELINE = 1.25, 0.98  # in font sizes
+
+
+class Tag(NamedTuple):
+    """A line of text at a box."""
+
+    text: str
+    colour: Colour
 
 
 def class_colour(index: int) -> Colour:
     """Return a class's RGB colour, the same in every picture."""
-    saturation, value = ((0.85, 1.0), (0.95, 0.75), (0.55, 0.95))[index // 5 % 3]
-    red, green, blue = colorsys.hsv_to_rgb(index * _GOLDEN_TURN % 1, saturation, value)
+    saturation, value = _SHADES[index // _CLASSES_PER_SHADE % len(_SHADES)]
+    hue = index * _GOLDEN_TURN % 1
+    red, green, blue = colorsys.hsv_to_rgb(hue, saturation, value)
     return round(red * 255), round(green * 255), round(blue * 255)
 
 
@@ -40,57 +58,75 @@ def draw_detections(
     """
     canvas = np.array(image, order="C")
     height, width = canvas.shape[:2]
-    thickness = line_thickness or max(round((height + width) / 700), 1)
-    font_size = min(7 + 4 * thickness, max(height // 12, 10))
-    objects: dict[tuple[float, ...], list[tuple[str, Colour]]] = {}
-    for index, (*box, confidence, label) in enumerate(np.asarray(rows, float).reshape(-1, 6).tolist()):
+    thickness = line_thickness or max(round((height + width) / _PIXELS_PER_LINE_WIDTH), 1)
+    largest_font_size = max(height // 12, 10)
+    font_size = min(7 + 4 * thickness, largest_font_size)
+
+    tags_by_box: dict[tuple[float, ...], list[Tag]] = {}
+    table = np.asarray(rows, float).reshape(-1, Detection.COLUMNS)
+    for index, (*box, confidence, label) in enumerate(table.tolist()):
         if not all(map(math.isfinite, box)):
             continue
-        tags = objects.setdefault(tuple(box), [])
-        text = " ".join(str(names[int(label)]).split())[:MAX_LABEL_CHARACTERS]
+        tags = tags_by_box.setdefault(tuple(box), [])
+        words = str(names[int(label)]).split()
+        text = " ".join(words)[:MAX_LABEL_CHARACTERS]
         if track_ids is not None and track_ids[index] >= 0 and not tags:
             text = f"#{track_ids[index]} {text}"
         if confidences and not math.isnan(confidence):
             text = f"{text} {confidence:.2f}"
-        tags.append((text, class_colour(int(label))))
-    placed = [([round(edge) for edge in box], tags) for box, tags in reversed(objects.items())]
-    for corners, tags in placed:
-        _outline(canvas, corners, thickness, tags[0][1])
-    for corners, tags in placed if labels else ():
-        _stack(canvas, corners, [_tag(text, colour, font_size) for text, colour in tags])
+        tags.append(Tag(text, class_colour(int(label))))
+
+    back_to_front = [(list(map(round, box)), tags) for box, tags in reversed(tags_by_box.items())]
+    for corners, tags in back_to_front:
+        _draw_outline(canvas, corners, thickness, tags[0].colour)
+    if labels:
+        for corners, tags in back_to_front:
+            _stack_tags(canvas, corners, [_tag_pixels(tag, font_size) for tag in tags])
     return canvas
 
 
-def _outline(canvas: np.ndarray, corners: Sequence[int], thickness: int, colour: Colour) -> None:
+def _draw_outline(canvas: np.ndarray, corners: Corners, thickness: int, colour: Colour) -> None:
     """Draw inside the box, so that one at the image's edge keeps all four sides."""
     left, top, right, bottom = corners
-    inside = canvas[max(top, 0) : max(bottom, top + 1, 0), max(left, 0) : max(right, left + 1, 0)]
-    inside[:thickness] = inside[-thickness:] = inside[:, :thickness] = inside[:, -thickness:] = colour
+    rows = slice(max(top, 0), max(bottom, top + 1, 0))
+    columns = slice(max(left, 0), max(right, left + 1, 0))
+    inside = canvas[rows, columns]
+    inside[:thickness] = colour
+    inside[-thickness:] = colour
+    inside[:, :thickness] = colour
+    inside[:, -thickness:] = colour
 
 
-def _stack(canvas: np.ndarray, corners: Sequence[int], tags: Sequence[np.ndarray]) -> None:
+def _stack_tags(canvas: np.ndarray, corners: Corners, tags: Sequence[np.ndarray]) -> None:
     """Paste the tags above the box or, without room there, inside it, and always within the image."""
     height, width = canvas.shape[:2]
     left, top, right, bottom = corners
     if right < 0 or bottom < 0 or left > width or top > height:
         return
-    total = sum(len(tag) for tag in tags)
-    y = top - total if top >= total else max(top, 0)
+    y = top - sum(len(tag) for tag in tags)
+    if y < 0:
+        y = max(top, 0)
     for tag in tags:
-        x = max(min(left, width - tag.shape[1]), 0)
-        area = canvas[y : y + len(tag), x : x + tag.shape[1]]
-        area[:] = tag[: area.shape[0], : area.shape[1]]
-        y += len(tag)
+        tag_height, tag_width = tag.shape[:2]
+        x = max(min(left, width - tag_width), 0)
+        area = canvas[y : y + tag_height, x : x + tag_width]
+        visible_height, visible_width = area.shape[:2]
+        area[:] = tag[:visible_height, :visible_width]
+        y += tag_height
 
 
 @lru_cache(maxsize=1024)
-def _tag(text: str, colour: Colour, size: int) -> np.ndarray:
+def _tag_pixels(tag: Tag, font_size: int) -> np.ndarray:
     """Return (h, w, 3) of text on its colour. Frames repeat their labels, and setting text is the slow part."""
-    font, margin = _font(font_for(text), size), max(size // 6, 1)
-    tag = Image.new("RGB", (math.ceil(font.getlength(text)) + 2 * margin, round(size * 1.25)), colour)
-    ink = "black" if np.dot(colour, (0.299, 0.587, 0.114)) > 140 else "white"
-    ImageDraw.Draw(tag).text((margin, round(size * 0.98)), text, ink, font, anchor="ls")
-    return np.asarray(tag)
+    font = _font(font_for(tag.text), font_size)
+    margin = max(font_size // 6, 1)
+    width = math.ceil(font.getlength(tag.text)) + 2 * margin
+    picture = Image.new("RGB", (width, round(font_size * _TAG_HEIGHT)), tag.colour)
+    is_light = np.dot(tag.colour, _LUMA_WEIGHTS) > _DARKEST_UNDER_BLACK_TEXT
+    ink = "black" if is_light else "white"
+    baseline = round(font_size * _TAG_BASELINE)
+    ImageDraw.Draw(picture).text((margin, baseline), tag.text, ink, font, anchor="ls")
+    return np.asarray(picture)
 
 
 @lru_cache(maxsize=32)

@@ -14,19 +14,28 @@ _UNUSUAL_STYLES = ("bold", "italic", "oblique", "light", "thin", "black", "mono"
 @lru_cache(maxsize=1024)
 def font_for(text: str) -> Path:
     """Return the file of an installed font that has every character of `text`, or else the most of them."""
-    needed = {ord(letter) for letter in text if not letter.isascii() and unicodedata.category(letter)[0] not in "CZ"}
     best = _default_font()
-    missing = needed and needed - _characters(best)
+    needed = {ord(letter) for letter in text if _needs_a_special_font(letter)}
+    if not needed:
+        return best
+    missing = needed - _characters(best)
     if not missing:
         return best
     for path in _system_fonts():
-        # A label ends with a number, which fonts made for one script may lack.
-        if ord("0") in _characters(path) and len(lacks := needed - _characters(path)) < len(missing):
-            best, missing = path, lacks
+        characters = _characters(path)
+        has_digits = ord("0") in characters  # a label ends with a number, which fonts made for one script may lack
+        if has_digits and len(needed - characters) < len(missing):
+            best, missing = path, needed - characters
             if not missing:
                 return best
-    _warn_once(unicodedata.name(chr(min(missing)), "unnamed").split()[0])
+    character_name = unicodedata.name(chr(min(missing)), "unnamed")
+    _warn_once(script=character_name.split()[0])
     return best
+
+
+def _needs_a_special_font(letter: str) -> bool:
+    is_invisible = unicodedata.category(letter).startswith(("C", "Z"))  # control characters and spaces
+    return not letter.isascii() and not is_invisible
 
 
 @cache
@@ -51,7 +60,9 @@ def _system_fonts() -> Iterator[Path]:
     from matplotlib.font_manager import findSystemFonts
 
     def plainness(path: str) -> tuple[int, str]:
-        return sum(style in Path(path).stem.lower() for style in _UNUSUAL_STYLES), path
+        name = Path(path).stem.lower()
+        styles = [style for style in _UNUSUAL_STYLES if style in name]
+        return len(styles), path
 
     # Emoji fonts and Apple's placeholder font claim characters that they cannot draw as text.
     usable = (path for path in findSystemFonts() if "emoji" not in path.lower() and "lastresort" not in path.lower())

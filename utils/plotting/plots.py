@@ -1,138 +1,168 @@
-"""The pictures of a run. Class and file names are shown as typed, never read as TeX."""
+"""The charts of a run. Class names are shown as typed, never read as TeX."""
 
 import math
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
-import cv2
 import matplotlib
 import numpy as np
 from matplotlib import font_manager
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
-from PIL import Image, ImageDraw, ImageFont
 
-from ..metrics.scores import CONFIDENCES, Metrics
-from .drawing import draw_detections
+from ..columns import Label
+from ..metrics.confusion import BACKGROUND
+from ..metrics.curves import CONFIDENCES, Curves
+from ..metrics.scores import Metrics
 from .fonts import font_for
 
-SHEET_IMAGES = 16
-SHEET_CELL = 400  # pixels
-MAX_NAMED_CLASSES = 30
+DOTS_PER_INCH = 110
+SMALL_FONT = 8
+MAX_NAME_CHARACTERS = 18
+MAX_CLASSES_ON_AN_AXIS = 30
+MAX_CLASSES_IN_A_LEGEND = 20
+MAX_GREY_CURVES = 500
+DENSITY_EDGES = np.linspace(0, 1, 51)
+RECALLS = np.linspace(0, 1, 101)
+RESULT_ROWS = 2
 
 
 @contextmanager
-def _figure(path: Path, size: tuple[float, float], texts: Sequence[str] = ()) -> Iterator[Figure]:
-    """Yield a figure and save it. No pyplot, so no window and no global backend."""
+def _figure(path: Path, inches: tuple[float, float], texts: Sequence[str] = ()) -> Iterator[Figure]:
+    """Yield a figure that can show `texts`, and save it. No pyplot, so no window and no global backend."""
     families = ["DejaVu Sans"]
-    if not (text := "".join(texts)).isascii():
-        font_manager.fontManager.addfont(font_for(text))
-        families.append(font_manager.FontProperties(fname=font_for(text)).get_name())
+    characters = "".join(texts)
+    if not characters.isascii():
+        font_file = font_for(characters)
+        font_manager.fontManager.addfont(font_file)
+        families.append(font_manager.FontProperties(fname=font_file).get_name())
     with matplotlib.rc_context({"text.parse_math": False, "text.usetex": False, "font.family": families}):
-        figure = Figure(size, dpi=110)
+        figure = Figure(inches, dpi=DOTS_PER_INCH)
         yield figure
         figure.savefig(path)
 
 
-def _short(names: Sequence[str]) -> list[str]:
-    return [name if len(name) <= 18 else name[:17] + "…" for name in names]
-
-
-def plot_sheet(
-    path: Path,
-    images: Sequence[np.ndarray],
-    rows: Sequence[np.ndarray],
-    names: Sequence[str],
-    titles: Sequence[str] | None = None,
-) -> None:
-    """Save a contact sheet of RGB images with their (n, 6) x1, y1, x2, y2, confidence (NaN for labels), class rows."""
-    tiles = []
-    for index, (image, found) in enumerate(zip(images, rows, strict=True)):
-        scale = SHEET_CELL / max(image.shape[:2])
-        size = max(round(image.shape[1] * scale), 1), max(round(image.shape[0] * scale), 1)
-        scaled = cv2.resize(image, size, interpolation=cv2.INTER_AREA if scale < 1 else cv2.INTER_LINEAR)
-        tile = Image.fromarray(draw_detections(scaled, found * ([scale] * 4 + [1, 1]), names, line_thickness=1))
-        if titles:
-            font = ImageFont.truetype(font_for(titles[index]), 12)
-            ImageDraw.Draw(tile).text(
-                (3, size[1] - 3), titles[index][:50], "white", font, "ld", stroke_width=1, stroke_fill="black"
-            )
-        tiles.append(tile)
-    columns = math.ceil(math.sqrt(len(tiles)))
-    width, height = (max(tile.size[axis] for tile in tiles) + 4 for axis in (0, 1))
-    sheet = Image.new("RGB", (columns * width, math.ceil(len(tiles) / columns) * height), "white")
-    for index, tile in enumerate(tiles):
-        sheet.paste(tile, (index % columns * width + 2, index // columns * height + 2))
-    sheet.save(path, quality=90)
+def _shortened(name: str) -> str:
+    if len(name) <= MAX_NAME_CHARACTERS:
+        return name
+    return name[: MAX_NAME_CHARACTERS - 1] + "…"
 
 
 def plot_labels(path: Path, labels: np.ndarray, names: Sequence[str]) -> None:
-    """Plot class counts, centres and sizes of (n, 5) class, cx, cy, w, h labels, normalised."""
-    with _figure(path, (13, 4.5), names) as figure:
-        figure.subplots_adjust(0.06, 0.27, 0.98, 0.92, 0.25)
-        counts, centres, sizes = figure.subplots(1, 3)
-        by_class = np.bincount(labels[:, 0].astype(int), minlength=len(names))
-        if len(names) <= MAX_NAMED_CLASSES:
-            counts.bar(range(len(names)), by_class)
-            counts.set_xticks(range(len(names)), _short(names), rotation=90, fontsize=8)
+    """Plot the class counts, centres and sizes of (n, 5) class, cx, cy, w, h labels, normalised."""
+    counts = np.bincount(labels[:, Label.CLASS].astype(int), minlength=len(names))
+    shown = np.arange(len(names))
+    if len(names) > MAX_CLASSES_ON_AN_AXIS:
+        shown = np.flatnonzero(counts)
+    ticks = []
+    if len(shown) <= MAX_CLASSES_ON_AN_AXIS:
+        ticks = [_shortened(names[index]) for index in shown]
+
+    with _figure(path, (13, 4.5), ticks) as figure:
+        figure.subplots_adjust(left=0.06, bottom=0.27, right=0.98, top=0.92, wspace=0.25)
+        count_axes, centre_axes, size_axes = figure.subplots(1, 3)
+        if ticks:
+            count_axes.bar(range(len(ticks)), counts[shown])
+            count_axes.set_xticks(range(len(ticks)), ticks, rotation=90, fontsize=SMALL_FONT)
         else:
-            counts.stairs(by_class, fill=True)
-        counts.set(title="Labels a class")
-        for axes, columns, title, x, y in (
-            (centres, labels[:, 1:3], "Centres", "x", "y"),
-            (sizes, labels[:, 3:5], "Sizes", "width", "height"),
-        ):
-            density = np.histogram2d(columns[:, 0], columns[:, 1], np.linspace(0, 1, 51))[0]
-            axes.imshow(np.sqrt(density.T), cmap="Blues", origin="lower", extent=(0, 1, 0, 1))
-            axes.set(title=title, xlabel=x, ylabel=y)
-        centres.invert_yaxis()
+            count_axes.plot(np.sort(counts[shown])[::-1], drawstyle="steps-mid")
+            count_axes.set(xlabel="Classes that occur, most common first", ylim=0)
+        count_axes.set(title="Labels per class")
+
+        _show_density(centre_axes, labels[:, Label.CENTRE])
+        centre_axes.set(title="Centres", xlabel="x", ylabel="y")
+        centre_axes.invert_yaxis()
+        _show_density(size_axes, labels[:, Label.SIZE])
+        size_axes.set(title="Sizes", xlabel="width", ylabel="height")
+
+
+def _show_density(axes: Axes, points: np.ndarray) -> None:
+    x, y = points.T
+    density, _, _ = np.histogram2d(x, y, DENSITY_EDGES)
+    axes.imshow(np.sqrt(density.T), cmap="Blues", origin="lower", extent=(0, 1, 0, 1))
 
 
 def plot_curves(folder: Path, metrics: Metrics) -> None:
     """Save PR_curve.png, and P_, R_ and F1_curve.png against confidence, for the classes that have objects."""
-    present = [index for index, score in enumerate(metrics.classes) if score.objects]
-    names = _short([metrics.classes[index].name for index in present])
-    precision, recall, f1 = metrics.curves[:, present]
-    recalls = np.linspace(0, 1, 101)
-    envelope = np.where(recall[:, None] >= recalls[:, None], precision[:, None], 0).max(2)
-    reported = np.where(recall > 0, precision, np.nan)  # precision means nothing where nothing is found
-    for file, x, lines, x_name, y_name in (
-        ("PR_curve.png", recalls, envelope, "Recall", "Precision"),
-        ("P_curve.png", CONFIDENCES, reported, "Confidence", "Precision"),
-        ("R_curve.png", CONFIDENCES, recall, "Confidence", "Recall"),
-        ("F1_curve.png", CONFIDENCES, f1, "Confidence", "F1"),
-    ):
-        with _figure(folder / file, (8, 5), names) as figure:
-            axes = figure.add_axes((0.08, 0.11, 0.66, 0.82))
-            named = len(names) <= 20
-            drawn = axes.plot(x, lines.T, linewidth=1, color=None if named else "lightgrey")
-            mean = axes.plot(x, np.ma.masked_invalid(lines).mean(0), "k", linewidth=2.5)
-            axes.legend(mean + drawn * named, ["all classes", *names * named], loc=(1.02, 0), fontsize=8)
-            axes.set(xlim=(0, 1), ylim=(0, 1.02), xlabel=x_name, ylabel=y_name, title=f"{y_name} at IoU 0.5")
+    names = [_shortened(score.name) for score in metrics.scored_classes]
+    curves = metrics.curves
+    precision = np.where(curves.recall > 0, curves.precision, np.nan)  # it means nothing where nothing is found
+    _plot_lines(folder / "PR_curve.png", RECALLS, _precision_by_recall(curves), names, "Recall", "Precision")
+    _plot_lines(folder / "P_curve.png", CONFIDENCES, precision, names, "Confidence", "Precision")
+    _plot_lines(folder / "R_curve.png", CONFIDENCES, curves.recall, names, "Confidence", "Recall")
+    _plot_lines(folder / "F1_curve.png", CONFIDENCES, curves.f1, names, "Confidence", "F1")
 
 
-def plot_confusion(path: Path, matrix: np.ndarray, names: Sequence[str]) -> None:
-    """Plot (predicted, true) counts, each column coloured by its shares."""
-    with _figure(path, (8, 7), names) as figure:
-        axes: Any = figure.add_axes((0.2, 0.2, 0.78, 0.74))
-        shares = matrix / np.maximum(matrix.sum(0), 1)
+def _precision_by_recall(curves: Curves) -> np.ndarray:
+    """Return (classes, RECALLS): the best precision at each recall or more."""
+    columns = [np.where(curves.recall >= recall, curves.precision, 0).max(1) for recall in RECALLS]
+    return np.column_stack(columns)
+
+
+def _plot_lines(path: Path, x: np.ndarray, lines: np.ndarray, names: Sequence[str], x_name: str, y_name: str) -> None:
+    """Plot (classes, len(x)) lines and their mean. Many classes are grey, and very many are thinned out."""
+    named = names if len(names) <= MAX_CLASSES_IN_A_LEGEND else []
+    with _figure(path, (8, 5), named) as figure:
+        axes = figure.add_axes((0.08, 0.11, 0.66, 0.82))
+        if named:
+            class_lines = axes.plot(x, lines.T, linewidth=1)
+        else:
+            class_lines = []
+            some = lines[:: math.ceil(len(lines) / MAX_GREY_CURVES)]
+            points = [np.column_stack([x, line]) for line in some]
+            axes.add_collection(LineCollection(points, linewidth=1, color="lightgrey"))
+        mean_line = axes.plot(x, np.ma.masked_invalid(lines).mean(0), "black", linewidth=2.5)
+        axes.legend([*mean_line, *class_lines], ["all classes", *named], loc=(1.02, 0), fontsize=SMALL_FONT)
+        axes.set(xlim=(0, 1), ylim=(0, 1.02), xlabel=x_name, ylabel=y_name, title=f"{y_name} at IoU 0.5")
+
+
+def plot_confusion(path: Path, counts: Mapping[tuple[int, int], int], metrics: Metrics) -> None:
+    """Plot the counts of (predicted, true) classes. Of many classes, those with the most errors are shown."""
+    errors: Counter[int] = Counter()
+    for (predicted, true), count in counts.items():
+        mistakes = 0 if predicted == true else count
+        errors[predicted] += mistakes
+        errors[true] += mistakes
+    del errors[BACKGROUND]
+    classes = sorted(index for index, _ in errors.most_common(MAX_CLASSES_ON_AN_AXIS))
+
+    shown = [*classes, BACKGROUND]
+    matrix = np.array([[counts.get((predicted, true), 0) for true in shown] for predicted in shown])
+    false_alarms = sum(count for (_, true), count in counts.items() if true == BACKGROUND)
+    totals = [*(metrics.classes[index].objects for index in classes), false_alarms]
+    shares = matrix / np.maximum(totals, 1)
+
+    threshold = "each class's threshold"
+    if metrics.confidence is not None:
+        threshold = f"confidence {metrics.confidence:.3f}"
+    title = f"Confusion at {threshold} and IoU 0.5"
+    if len(errors) > len(classes):
+        title += f"\nThe {len(classes)} of {len(errors):,} classes with the most errors"
+
+    ticks = [*(_shortened(metrics.classes[index].name) for index in classes), "background"]
+    with _figure(path, (8, 7), ticks) as figure:
+        axes = figure.add_axes((0.2, 0.2, 0.78, 0.73))
         figure.colorbar(axes.imshow(shares, cmap="Blues", vmin=0, vmax=1), label="Share of the true class")
-        if len(names) <= MAX_NAMED_CLASSES:
-            ticks = [*_short(names), "background"]
-            axes.set_xticks(range(len(ticks)), ticks, rotation=90, fontsize=8)
-            axes.set_yticks(range(len(ticks)), ticks, fontsize=8)
-            for row, column in np.argwhere(matrix):
-                colour = "white" if shares[row, column] > 0.5 else "black"
-                axes.text(column, row, matrix[row, column], ha="center", va="center", color=colour, fontsize=8)
-        axes.set(xlabel="True", ylabel="Predicted", title="Confusion at confidence 0.25, IoU 0.5")
+        axes.set_xticks(range(len(ticks)), ticks, rotation=90, fontsize=SMALL_FONT)
+        axes.set_yticks(range(len(ticks)), ticks, fontsize=SMALL_FONT)
+        for row, column in np.argwhere(matrix):
+            colour = "white" if shares[row, column] > 0.5 else "black"
+            axes.text(column, row, matrix[row, column], ha="center", va="center", color=colour, fontsize=SMALL_FONT)
+        axes.set(xlabel="True", ylabel="Predicted", title=title)
 
 
 def plot_results(path: Path, history: Sequence[Mapping[str, float | None]]) -> None:
-    """Plot the losses and metrics of results.csv's rows."""
-    keys = [key for key in history[0] if key.startswith(("train/", "metrics/", "val/"))]
-    with _figure(path, (14, 6)) as figure:
-        figure.subplots_adjust(0.05, 0.08, 0.99, 0.94, 0.32, 0.32)
-        for axes, key in zip(figure.subplots(2, 5).flat, keys, strict=True):
-            axes.plot([row["epoch"] for row in history], np.array([row[key] for row in history], float), ".-")
+    """Plot each loss term and metric of results.csv's rows, whatever their names are."""
+    columns = dict.fromkeys(key for row in history for key in row)
+    keys = [key for key in columns if key.startswith(("train/", "metrics/", "val/"))]
+    epochs = np.array([row["epoch"] for row in history], float)
+    column_count = math.ceil(len(keys) / RESULT_ROWS)
+    with _figure(path, (2.8 * column_count, 3 * RESULT_ROWS)) as figure:
+        figure.subplots_adjust(left=0.05, bottom=0.08, right=0.99, top=0.94, wspace=0.32, hspace=0.32)
+        for number, key in enumerate(keys, 1):
+            axes = figure.add_subplot(RESULT_ROWS, column_count, number)
+            axes.plot(epochs, np.array([row.get(key) for row in history], float), ".-")
             axes.set_title(key, fontsize=10)

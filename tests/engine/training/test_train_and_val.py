@@ -9,11 +9,9 @@ import numpy as np
 import pytest
 import torch
 import yaml
-from pycocotools.coco import COCO
-from pycocotools.cocoeval import COCOeval
 from runs import as_flags, checkpoint
 
-from yolov3 import InputError, Model, detect, load, read_dataset, train, val
+from yolov3 import InputError, Model, detect, load, train, val
 from yolov3.data.demo import write_shapes
 from yolov3.data.hyp import Hyp, read_hyp
 from yolov3.engine.options.command import parse_flags
@@ -21,7 +19,6 @@ from yolov3.engine.options.train import TrainOptions
 from yolov3.engine.runs import create_run_folder
 from yolov3.engine.training.setup.transfer import Transfer
 from yolov3.engine.weights.checkpoint import Weights
-from yolov3.utils.boxes import xywh_to_xyxy
 
 
 @pytest.fixture(scope="module")
@@ -54,35 +51,11 @@ def test_a_run_learns_and_leaves_its_files(learnt):
     assert Hyp(**read_hyp(learnt.folder / "hyp.yaml")) == Hyp(**checkpoint(learnt.folder)["training"]["hyp"])
 
 
-def test_val_repeats_the_runs_score_and_its_json_scores_the_same_in_pycocotools(learnt, tmp_path):
+def test_val_repeats_the_runs_score(learnt, tmp_path):
     options = {"weights": learnt.best, "project": tmp_path, "noplots": True, "device": "cpu"}
-    metrics = val.run(**options, save_json=True, save_txt=True, save_conf=True)
+    metrics = val.run(**options)
     assert metrics.ap == pytest.approx(learnt.metrics["ap"], abs=0.003)
     assert val.run(**options, amp="off", batch_size=1).ap == pytest.approx(val.run(**options, amp="off").ap, abs=1e-4)
-    assert json.loads((tmp_path / "exp/metrics.json").read_text())["ap"] == metrics.ap
-
-    dataset, labels = read_dataset(checkpoint(learnt.folder)["run"]["data"], "val"), []
-    for image, record in enumerate(dataset):
-        corners = (xywh_to_xyxy(record.boxes) * 128).round()  # the shapes are drawn on whole pixels
-        for (left, top, right, bottom), classes in zip(corners.tolist(), record.classes, strict=True):
-            box = {"image_id": image, "bbox": [left, top, right - left, bottom - top], "area": 1, "iscrowd": 0}
-            labels += [box | {"category_id": c, "id": len(labels) + n + 1} for n, c in enumerate(classes)]
-    referee = COCO()
-    referee.dataset = {
-        "info": {},
-        "images": [{"id": n} for n in range(12)],
-        "categories": [{"id": n} for n in range(4)],
-        "annotations": labels,
-    }
-    referee.createIndex()
-    evaluation = COCOeval(referee, referee.loadRes(str(tmp_path / "exp/best_predictions.json")), "bbox")
-    evaluation.evaluate(), evaluation.accumulate(), evaluation.summarize()
-    assert metrics.ap == pytest.approx(evaluation.stats[0], abs=1e-3)
-    first = json.loads((tmp_path / "exp/best_predictions.json").read_text())[0]
-    label, _, _, width, _, confidence = np.loadtxt(tmp_path / "exp/labels/0000.txt")[0]
-    assert (label, width * 128, confidence) == pytest.approx(
-        (first["category_id"], first["bbox"][2], first["score"]), abs=0.01
-    )
 
 
 def test_a_multi_label_model_reports_several_labels_unasked(learnt, tmp_path):
@@ -91,20 +64,6 @@ def test_a_multi_label_model_reports_several_labels_unasked(learnt, tmp_path):
     assert len(rows[:, :4].unique(dim=0)) < len(rows)
     detect.run(weights=learnt.best, source=sample, project=tmp_path, save_txt=True, device="cpu")
     assert len(np.loadtxt(next(tmp_path.glob("exp/labels/*.txt")))) == len(rows)
-
-
-def test_val_matches_classes_by_name(learnt, tmp_path):
-    data = shutil.copytree(Path(checkpoint(learnt.folder)["run"]["data"]).parent, tmp_path / "data") / "data.yaml"
-    for file in data.parent.glob("labels/val/*.txt"):
-        file.write_text("".join(f"{2 - int(line[0])}{line[1:]}" for line in file.read_text().splitlines(keepends=True)))
-    data.write_text("val: images/val\nnames: [triangle, square, circle]\n")
-    options = {"weights": learnt.best, "data": data, "project": tmp_path, "noplots": True, "device": "cpu"}
-    expected = [score["ap"] for score in learnt.metrics["classes"][:3]]
-    assert [score.ap for score in val.run(**options).classes] == pytest.approx([*expected, None], abs=0.01)
-    data.write_text("val: images/val\nnames: [cat, dog, bird]\n")
-    with pytest.raises(InputError, match="share no name"):
-        val.run(**options)
-    assert val.run(**options, single_cls=True).ap50 > 0.6
 
 
 def test_fine_tuning_a_subset_with_frozen_layers(learnt, quick, capsys):

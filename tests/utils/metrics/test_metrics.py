@@ -4,23 +4,17 @@ import numpy as np
 import pytest
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
+from scored_scenes import found, truth
 
 from yolov3.utils.anchors import anchor_recall, fit_anchors
-from yolov3.utils.metrics.coco_ap import SUMMARY_KEYS, Truth
-from yolov3.utils.metrics.scores import confusion_matrix, score_detections
+from yolov3.utils.metrics.confusion import confusion_counts
+from yolov3.utils.metrics.scores import score_detections
+from yolov3.utils.metrics.table import format_table
+
+SUMMARY_KEYS = ("ap", "ap50", "ap75", "ap_small", "ap_medium", "ap_large")
 
 
-def truth(boxes, classes, crowd=(), difficult=(), areas=None):
-    boxes, rows = np.array(boxes, float).reshape(-1, 4), np.arange(len(classes))
-    areas = (boxes[:, 2:] - boxes[:, :2]).prod(1) if areas is None else np.array(areas, float)
-    return Truth(boxes, np.array(classes, int), areas, np.isin(rows, crowd), np.isin(rows, difficult))
-
-
-def found(*rows):
-    return np.array(rows, np.float32).reshape(-1, 6)
-
-
-def assert_equal_to_pycocotools(document, results):
+def assert_equal_to_pycocotools(document, results, max_detections=100):
     classes = sorted(category["id"] for category in document["categories"])
     truths, detections = [], []
     for image in sorted(image["id"] for image in document["images"]):
@@ -45,9 +39,12 @@ def assert_equal_to_pycocotools(document, results):
     referee.dataset = document | {"info": {}}
     referee.createIndex()
     evaluation = COCOeval(referee, referee.loadRes(results), "bbox")
-    evaluation.evaluate(), evaluation.accumulate(), evaluation.summarize()
+    evaluation.params.maxDets = [max_detections]
+    evaluation.evaluate(), evaluation.accumulate()
+    precision = np.ma.masked_less(evaluation.eval["precision"][..., -1], 0)  # IoU, recall, class, size
+    parts = [precision[..., 0], precision[0, ..., 0], precision[5, ..., 0], *np.moveaxis(precision, -1, 0)[1:]]
     ours = [-1 if getattr(metrics, key) is None else getattr(metrics, key) for key in SUMMARY_KEYS]
-    assert ours == pytest.approx(evaluation.stats[:6].tolist(), abs=1e-4)
+    assert ours == pytest.approx([part.mean() if part.count() else -1 for part in parts], abs=1e-4)
     by_class = evaluation.eval["precision"][..., 0, -1].mean((0, 1))
     assert [-1 if c.ap is None else c.ap for c in metrics.classes] == pytest.approx(by_class.tolist(), abs=1e-4)
     return metrics
@@ -92,28 +89,38 @@ def test_crowds_and_difficult_objects_neither_count_nor_cost():
     rows = found([60, 60, 70, 70, 0.9, 0], [80, 80, 90, 90, 0.9, 0], [200, 0, 210, 10, 0.8, 0], [0, 0, 10, 10, 0.5, 0])
     metrics = score_detections([scene], [rows], ["a"])
     assert (metrics.ap, metrics.precision, metrics.recall, metrics.classes[0].objects) == pytest.approx((1, 1, 1, 1))
-    assert confusion_matrix([scene], [rows], 1).tolist() == [[1, 0], [0, 0]]
+    assert confusion_counts([scene], [rows], np.array([0.25])) == {(0, 0): 1}
 
 
-def test_each_class_gets_the_threshold_of_its_best_f1():
-    scene = truth([[0, 0, 10, 10], [20, 0, 30, 10], [40, 0, 50, 10]], [0, 0, 1])
-    rows = found(
-        [0, 0, 10, 10, 0.9, 0],
-        [20, 0, 30, 10, 0.8, 0],
-        [70, 0, 80, 9, 0.6, 0],
-        [40, 0, 50, 10, 0.2, 1],
-        [0, 0, 5, 5, 0.1, 1],
-    )
-    scores = score_detections([scene], [rows], ["a", "b"]).classes
-    assert [score.threshold for score in scores] == pytest.approx([0.7, 0.15])
-    assert [score.best_f1 for score in scores] == [1, 1]
+@pytest.mark.parametrize(("objects", "max_detections"), [(100, 100), (190, 2000)])
+def test_cocos_cap_holds_until_an_image_has_more_objects(objects, max_detections):
+    rng, labels, results = np.random.default_rng(objects), [], []
+    where = {"image_id": 0, "category_id": 1}
+    for number in range(objects):
+        box = np.append(rng.uniform(0, 150, 2), rng.uniform(25, 40, 2))  # many overlap
+        labels.append(where | {"id": number + 1, "bbox": box.tolist(), "area": box[2] * box[3], "iscrowd": number == 7})
+        for _ in range(6 if objects > 100 else 2):
+            results.append(where | {"bbox": (box + rng.normal(0, 2, 4)).tolist(), "score": rng.random()})
+    document = {"images": [{"id": 0}], "categories": [{"id": 1}], "annotations": labels}
+    assert_equal_to_pycocotools(document, results, max_detections)
 
 
-def test_confusion_of_second_labels_wrong_labels_and_empty_images():
-    box = [0, 0, 10, 10]
-    truths = [truth([box, box], [0, 1]), truth([box], [0]), truth([], []), truth([box], [2])]
-    rows = [found([*box, 0.9, 1], [*box, 0.8, 0]), found([*box, 0.9, 2]), found([*box, 0.9, 1]), found([*box, 0.1, 2])]
-    assert confusion_matrix(truths, rows, 3).tolist() == [[1, 0, 0, 0], [0, 1, 0, 1], [1, 0, 0, 0], [0, 0, 1, 0]]
+def test_an_image_with_20000_objects():
+    corners = np.indices((200, 100)).reshape(2, -1).T * 12.0
+    boxes = np.hstack([corners, corners + 10])
+    rows = np.column_stack([boxes, np.full(len(boxes), 0.9), np.zeros(len(boxes))])[::2]
+    metrics = score_detections([truth(boxes, [0] * len(boxes))], [found(*rows)], ["cell"])
+    assert (metrics.ap, metrics.precision, metrics.recall) == pytest.approx((51 / 101, 1, 0.5))
+
+
+def test_scoring_follows_the_classes_that_occur():
+    present = range(0, 50_000, 160)
+    truths = [truth([[0, 0, 9, 9]], [index]) for index in present]
+    detections = [found([0, 0, 9, 9 if index % 320 else 3, 0.9, index], [0, 0, 9, 9, 0.8, 1]) for index in present]
+    metrics = score_detections(truths, detections, [f"c{index}" for index in range(50_000)])
+    assert [score.ap for score in metrics.scored_classes] == pytest.approx([index % 320 / 160 for index in present])
+    assert metrics.curves.f1.shape == (len(present), 201)
+    assert len(format_table(metrics, verbose=True).splitlines()) == len(present) + 2
 
 
 def test_fitted_anchors_cover_shapes_that_square_ones_miss():

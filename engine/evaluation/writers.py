@@ -1,0 +1,98 @@
+"""The files of a validation: metrics.json, the detections as COCO results or YOLO labels, and the plots."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from ...data.dataset import Dataset
+from ...data.formats.yolo import format_rows
+from ...data.loading.image_cache import Images
+from ...data.loading.scoring_loader import ScoringLoader
+from ...utils.boxes import xyxy_to_xywh
+from ...utils.class_lookup import NO_CLASS
+from ...utils.columns import Detection
+from ...utils.files import write_text
+from ...utils.metrics.coco_ap import coco_boxes
+from ...utils.metrics.confusion import above_thresholds, confusion_counts
+from ...utils.metrics.matches import classes_of
+from ...utils.metrics.scores import Metrics
+from ...utils.metrics.truth import Truth
+from ..output_names import distinct
+from .scoring import truths_of
+
+
+def write_metrics(folder: Path, metrics: Metrics, **extra: object) -> None:
+    """Write metrics.json, with `extra` as further keys."""
+    write_text(folder / "metrics.json", json.dumps(metrics.as_dict() | extra, indent=1, ensure_ascii=False))
+
+
+def write_coco_results(path: Path, dataset: Dataset, detections: Sequence[np.ndarray]) -> None:
+    """Write COCO results, with a COCO dataset's own ids, or else with file stems and class indices."""
+    category_ids = dataset.category_ids or range(len(dataset.names))
+    results = []
+    for image_id, rows in zip(_image_ids(dataset), detections, strict=True):
+        boxes = coco_boxes(rows[:, Detection.BOX]).tolist()
+        confidences = rows[:, Detection.CONFIDENCE].tolist()
+        for box, confidence, class_index in zip(boxes, confidences, classes_of(rows).tolist(), strict=True):
+            category_id = category_ids[class_index]
+            if category_id != NO_CLASS:
+                score = round(confidence, 6)
+                results.append({"image_id": image_id, "category_id": category_id, "bbox": box, "score": score})
+    write_text(path, json.dumps(results))
+
+
+def _image_ids(dataset: Dataset) -> Sequence[int | str]:
+    if dataset.image_ids is not None:
+        return dataset.image_ids.tolist()
+    stems = _unique_stems(dataset)
+    ids = [int(stem) if stem.isascii() and stem.isdigit() else stem for stem in stems]
+    if len(set(ids)) < len(ids):  # 7 and 007
+        return stems
+    return ids
+
+
+def _unique_stems(dataset: Dataset) -> list[str]:
+    paths = [Path(path) for path in dataset.paths]
+    return distinct([path.stem for path in paths], [path.parent.name for path in paths])
+
+
+def write_labels(folder: Path, dataset: Dataset, detections: Sequence[np.ndarray], with_confidence: bool) -> None:
+    """Write a YOLO label file for every image."""
+    folder.mkdir(exist_ok=True)
+    for stem, size, rows in zip(_unique_stems(dataset), dataset.sizes, detections, strict=True):
+        boxes = xyxy_to_xywh(rows[:, Detection.BOX]) / np.tile(size, 2)
+        confidences = rows[:, Detection.CONFIDENCE] if with_confidence else None
+        (folder / f"{stem}.txt").write_text(format_rows(classes_of(rows), boxes, confidences))
+
+
+def plot_validation(folder: Path, loader: ScoringLoader, detections: Sequence[np.ndarray], metrics: Metrics) -> None:
+    """Draw the curves, the confusion matrix, and the first images with their labels and their detections."""
+    from ...utils.plotting import plots  # matplotlib is slow to import
+
+    truths = truths_of(loader.images.dataset)
+    thresholds = metrics.overall_thresholds()
+    plots.plot_curves(folder, metrics)
+    plots.plot_confusion(folder / "confusion_matrix.png", confusion_counts(truths, detections, thresholds), metrics)
+    _plot_first_images(folder, loader.images, truths, detections, thresholds)
+
+
+def _plot_first_images(
+    folder: Path, images: Images, truths: Sequence[Truth], detections: Sequence[np.ndarray], thresholds: np.ndarray
+) -> None:
+    from ...utils.plotting.sheets import SHEET_IMAGES, plot_sheet
+
+    dataset = images.dataset
+    pictures, labelled, detected, titles = [], [], [], []
+    for index, (truth, rows) in enumerate(zip(truths[:SHEET_IMAGES], detections, strict=False)):
+        scale = np.ones(Detection.COLUMNS)
+        scale[Detection.BOX] = np.tile(images.sizes[index] / dataset.sizes[index], 2)
+        no_confidence = np.full(len(truth.classes), np.nan)
+        labels = np.column_stack([truth.boxes, no_confidence, truth.classes])
+        pictures.append(images[index])
+        labelled.append(labels[~truth.crowd] * scale)
+        detected.append(rows[above_thresholds(rows, thresholds)] * scale)
+        titles.append(Path(dataset.paths[index]).name)
+    plot_sheet(folder / "val_batch0_labels.jpg", pictures, labelled, dataset.names, titles)
+    plot_sheet(folder / "val_batch0_pred.jpg", pictures, detected, dataset.names, titles)

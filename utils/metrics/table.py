@@ -1,0 +1,44 @@
+"""Scores as a table for the console."""
+
+from collections.abc import Sequence
+
+from .scores import Metrics
+
+MAX_LISTED_CLASSES = 49  # more are listed only on request
+COLUMN_GAP = 3
+
+
+def lists_classes(class_count: int, scored_count: int, verbose: bool) -> bool:
+    """Say whether a table gets a row for each of the classes that have objects."""
+    return verbose or (class_count > 1 and scored_count <= MAX_LISTED_CLASSES)
+
+
+def format_table(metrics: Metrics, verbose: bool = False) -> str:
+    """Return the overall scores, and those of each class that has objects. Each row is at its own threshold."""
+    scored = metrics.scored_classes
+    objects = sum(score.objects for score in scored)
+    overall = (metrics.precision, metrics.recall, metrics.ap50, metrics.ap, metrics.confidence)
+    rows = [
+        ["class", "objects", "precision", "recall", "AP50", "AP", "threshold"],
+        ["all", str(objects), *map(three_decimals, overall)],
+    ]
+    if lists_classes(len(metrics.classes), len(scored), verbose):
+        for score in scored:
+            values = (score.precision, score.recall, score.ap50, score.ap, score.threshold)
+            rows.append([score.name, str(score.objects), *map(three_decimals, values)])
+    return aligned(rows)
+
+
+def three_decimals(value: float | None) -> str:
+    """Return a score as text, or a dash if there is none."""
+    return "-" if value is None else f"{value:.3f}"
+
+
+def aligned(rows: Sequence[Sequence[str]]) -> str:
+    """Return cells as lines of text, with the first column aligned left and the others right."""
+    name_width, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
+    lines = []
+    for name, *cells in rows:
+        padded = (cell.rjust(width + COLUMN_GAP) for cell, width in zip(cells, widths, strict=True))
+        lines.append(name.ljust(name_width) + "".join(padded))
+    return "\n".join(lines)
