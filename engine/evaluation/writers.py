@@ -19,7 +19,7 @@ from ...utils.metrics.confusion import above_thresholds, confusion_counts
 from ...utils.metrics.matches import classes_of
 from ...utils.metrics.scores import Metrics
 from ...utils.metrics.truth import Truth
-from ..output_names import distinct
+from ..output_names import distinct, image_stems
 from .scoring import truths_of
 
 
@@ -46,25 +46,24 @@ def write_coco_results(path: Path, dataset: Dataset, detections: Sequence[np.nda
 def _image_ids(dataset: Dataset) -> Sequence[int | str]:
     if dataset.image_ids is not None:
         return dataset.image_ids.tolist()
-    stems = _unique_stems(dataset)
+    paths = [Path(path) for path in dataset.paths]
+    stems = distinct([path.stem for path in paths], [path.parent.name for path in paths])
     ids = [int(stem) if stem.isascii() and stem.isdigit() else stem for stem in stems]
     if len(set(ids)) < len(ids):  # 7 and 007
         return stems
     return ids
 
 
-def _unique_stems(dataset: Dataset) -> list[str]:
-    paths = [Path(path) for path in dataset.paths]
-    return distinct([path.stem for path in paths], [path.parent.name for path in paths])
-
-
 def write_labels(folder: Path, dataset: Dataset, detections: Sequence[np.ndarray], with_confidence: bool) -> None:
     """Write a YOLO label file for every image."""
     folder.mkdir(exist_ok=True)
-    for stem, size, rows in zip(_unique_stems(dataset), dataset.sizes, detections, strict=True):
+    stems = image_stems(dataset.paths.tolist(), folder)
+    for stem, size, rows in zip(stems, dataset.sizes, detections, strict=True):
         boxes = xyxy_to_xywh(rows[:, Detection.BOX]) / np.tile(size, 2)
         confidences = rows[:, Detection.CONFIDENCE] if with_confidence else None
-        (folder / f"{stem}.txt").write_text(format_rows(classes_of(rows), boxes, confidences))
+        file = folder / f"{stem}.txt"
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(format_rows(classes_of(rows), boxes, confidences))
 
 
 def plot_validation(folder: Path, loader: ScoringLoader, detections: Sequence[np.ndarray], metrics: Metrics) -> None:

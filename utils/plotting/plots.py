@@ -59,7 +59,7 @@ def plot_labels(path: Path, labels: np.ndarray, names: Sequence[str]) -> None:
         shown = np.flatnonzero(counts)
     ticks = []
     if len(shown) <= MAX_CLASSES_ON_AN_AXIS:
-        ticks = [_shortened(names[index]) for index in shown]
+        ticks = [_shortened(names[index]) for index in shown.tolist()]
 
     with _figure(path, (13, 4.5), ticks) as figure:
         figure.subplots_adjust(left=0.06, bottom=0.27, right=0.98, top=0.92, wspace=0.25)
