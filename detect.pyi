@@ -63,8 +63,7 @@ def run(
         data: a dataset YAML or .names file, for weights that hold no class names.
         imgsz: the longest side in pixels, or the largest height and width; without it, the size trained at, or 640.
             Also called img or img_size.
-        conf_thres: the confidence to exceed; auto is each class's best-F1 threshold, kept in best.pt. Also called
-            conf.
+        conf_thres: the confidence to exceed; auto is each class's own threshold, kept in best.pt. Also called conf.
         iou_thres: the IoU above which the weaker of two boxes is dropped. Also called iou.
         max_det: the maximum number of boxes per image.
         classes: keep only these classes, by name or else by index.

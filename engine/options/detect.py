@@ -32,7 +32,7 @@ class DetectOptions(RunOptions):
     )
     conf_thres: float | str = option(
         DEFAULT_CONFIDENCE,
-        "the confidence to exceed; auto is each class's best-F1 threshold, kept in best.pt",
+        "the confidence to exceed; auto is each class's own threshold, kept in best.pt",
         choices=("auto",),
         low=0,
         high=1,
