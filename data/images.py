@@ -7,29 +7,33 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
-from typing import BinaryIO
+from typing import IO
 
 import cv2
 import numpy as np
-from PIL import ExifTags, Image, TiffImagePlugin, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageFile, TiffImagePlugin, UnidentifiedImageError
 
 from ..utils.errors import InputError
 from .limits import MAX_IMAGE_PIXELS
-from .pixels import array_to_rgb
+from .pixels import MAX_BYTE, MAX_UINT16, RGB_CHANNELS, array_to_rgb
 
+DECODER_VERSION = 2  # raise it when a file's pixels change, so that caches of them are made again
 IMAGE_SUFFIXES = frozenset(".avif .bmp .gif .jfif .jp2 .jpeg .jpg .mpo .pgm .png .ppm .tif .tiff .webp".split())
 HEIC_SUFFIXES = frozenset({".heic", ".heif"})  # an iPhone's photos, which are not read but are reported
 
 _JPEG_FORMATS = ("JPEG", "MPO")
 _JPEG_END = b"\xff\xd9"
 _END_MARKERS = {"JPEG": _JPEG_END, "MPO": _JPEG_END, "PNG": b"IEND\xaeB`\x82"}
+_TIFF_PREFIXES = (b"II*\0", b"MM\0*")
+_TIFF_HEADER_BYTES = 8
 _FLAG_OF_REDUCTION = {
     8: cv2.IMREAD_REDUCED_COLOR_8,
     4: cv2.IMREAD_REDUCED_COLOR_4,
     2: cv2.IMREAD_REDUCED_COLOR_2,
     1: cv2.IMREAD_COLOR,
 }
-_ARRAY_MODES = ("RGB", "RGBA", "L", "LA", "F")  # Pillow's modes whose arrays need no conversion
+# Pillow's modes whose arrays need no conversion.
+_ARRAY_MODES = ("RGB", "RGBA", "L", "LA", "F", "I", "I;16", "I;16L", "I;16B", "I;16N")
 
 # The EXIF orientations. To show an image, transpose it if its orientation says so, and then flip it.
 _UPRIGHT = 1
@@ -59,10 +63,10 @@ def read_image(path: str | Path, longest_side: int | None = None) -> np.ndarray:
         return _decode(file, longest_side)
 
 
-def decode_image(data: bytes, name: object) -> np.ndarray:
-    """Decode a file's bytes to (height, width, 3) uint8 RGB. Error messages call the image `name`."""
+def decode_image(data: bytes, name: object, longest_side: int | None = None) -> np.ndarray:
+    """Decode a file's bytes as `read_image` decodes the file. Error messages call the image `name`."""
     with _errors_named(name):
-        return _decode(io.BytesIO(data))
+        return _decode(io.BytesIO(data), longest_side)
 
 
 def image_size(path: str | Path) -> tuple[int, int]:
@@ -72,7 +76,7 @@ def image_size(path: str | Path) -> tuple[int, int]:
     """
     with _errors_named(path), open(path, "rb") as file:
         image = _open(file)
-        if not _has_end_marker(image, file):
+        if image is None or not _has_end_marker(image, file):
             height, width, _ = _decode(file).shape
             return width, height
         if _orientation(image) in _TRANSPOSED_ORIENTATIONS:
@@ -98,7 +102,7 @@ def _errors_named(name: object) -> Iterator[None]:
         raise InputError(f"{name}: is not an image in a known format, such as JPEG, PNG, WebP, TIFF or BMP") from None
     except Image.DecompressionBombError:
         raise InputError(f"{name}: has more than the limit of {MAX_IMAGE_PIXELS:,} pixels") from None
-    except _DECODING_ERRORS as error:
+    except (*_DECODING_ERRORS, cv2.error) as error:
         reason = getattr(error, "strerror", None) or f"cannot be decoded: {error}"
         raise InputError(f"{name}: {reason}") from error
 
@@ -115,14 +119,30 @@ def _formats() -> list[str]:
     return formats
 
 
-def _open(file: BinaryIO) -> Image.Image:
-    image = Image.open(file, formats=_formats())
-    if image.width * image.height > MAX_IMAGE_PIXELS:
-        raise Image.DecompressionBombError
+def _open(file: IO[bytes]) -> Image.Image | None:
+    """Read the header. Return None for a TIFF of a kind that Pillow lacks, such as float colour or 64-bit grey."""
+    try:
+        image = Image.open(file, formats=_formats())
+    except UnidentifiedImageError:
+        file.seek(0)
+        header = file.read(_TIFF_HEADER_BYTES)
+        if not header.startswith(_TIFF_PREFIXES):
+            raise
+        tags = TiffImagePlugin.ImageFileDirectory_v2(header)
+        file.seek(tags.next or 0)
+        tags.load(file)
+        _check_size(tags.get(TiffImagePlugin.IMAGEWIDTH, 0), tags.get(TiffImagePlugin.IMAGELENGTH, 0))
+        return None
+    _check_size(image.width, image.height)
     return image
 
 
-def _has_end_marker(image: Image.Image, file: BinaryIO) -> bool:
+def _check_size(width: int, height: int) -> None:
+    if width * height > MAX_IMAGE_PIXELS:
+        raise Image.DecompressionBombError
+
+
+def _has_end_marker(image: Image.Image, file: IO[bytes]) -> bool:
     marker = _END_MARKERS.get(image.format or "")
     if not marker:
         return False
@@ -130,8 +150,10 @@ def _has_end_marker(image: Image.Image, file: BinaryIO) -> bool:
     return file.read() == marker
 
 
-def _decode(file: BinaryIO, longest_side: int | None = None) -> np.ndarray:
+def _decode(file: IO[bytes], longest_side: int | None = None) -> np.ndarray:
     image = _open(file)
+    if image is None:
+        return array_to_rgb(_decode_at_full_depth(file))
     if image.format not in _JPEG_FORMATS:
         return _from_pillow(image)
 
@@ -185,15 +207,46 @@ def _turn_upright(pixels: np.ndarray, orientation: int) -> np.ndarray:
 
 def _from_pillow(image: Image.Image) -> np.ndarray:
     orientation = _orientation(image)
-    if image.mode.startswith("I"):  # Pillow holds some 16-bit files as 32-bit integers
-        pixels = np.asarray(image)
-        if pixels.min() < 0 or pixels.max() > np.iinfo(np.uint16).max:
-            raise ValueError(f"its values run from {pixels.min()} to {pixels.max()}, outside 16 bits")
-        pixels = pixels.astype(np.uint16)
-    elif image.mode in _ARRAY_MODES:
-        pixels = np.array(image)
-    elif image.has_transparency_data:
-        pixels = np.array(image.convert("RGBA"))
+    if isinstance(image, ImageFile.ImageFile) and image.fp and _is_deep_colour(image):
+        pixels = _decode_at_full_depth(image.fp)  # Pillow would keep only the upper 8 bits
     else:
-        pixels = np.array(image.convert("RGB"))
+        pixels = _as_array(image)
     return _turn_upright(array_to_rgb(pixels), orientation)
+
+
+def _as_array(image: Image.Image) -> np.ndarray:
+    if image.mode in _ARRAY_MODES:
+        pixels = np.array(image)
+        if image.mode == "I" and pixels.min() >= 0 and pixels.max() <= MAX_UINT16:
+            return pixels.astype(np.uint16)  # Pillow holds some 16-bit files as 32-bit integers
+        return pixels
+    if image.has_transparency_data:
+        return np.array(image.convert("RGBA"))
+    return np.array(image.convert("RGB"))
+
+
+def _is_deep_colour(image: ImageFile.ImageFile) -> bool:
+    """Tell whether a file that has not been loaded yet can be in colour with more than 8 bits per channel."""
+    if not image.tile or image.mode not in ("RGB", "RGBA"):
+        return False
+    if isinstance(image, TiffImagePlugin.TiffImageFile):
+        is_first_page = image.tell() == 0  # OpenCV decodes no other
+        return is_first_page and max(image.tag_v2.get(TiffImagePlugin.BITSPERSAMPLE, (8,))) > 8
+    decoder, _, _, arguments = image.tile[0]
+    if image.format == "PNG":
+        return ";16" in str(arguments)
+    if decoder in ("ppm", "ppm_plain"):
+        return isinstance(arguments, tuple) and arguments[-1] > MAX_BYTE  # the header's largest value
+    return image.format == "JPEG2000"  # Pillow does not tell its depth
+
+
+def _decode_at_full_depth(file: IO[bytes]) -> np.ndarray:
+    """Decode with OpenCV, to grey or RGB in the file's own number type."""
+    file.seek(0)
+    pixels = cv2.imdecode(np.frombuffer(file.read(), np.uint8), cv2.IMREAD_UNCHANGED)
+    if pixels is None:
+        raise ValueError("it is damaged, or its kind of pixel is not supported")
+    if pixels.ndim == 2:
+        return pixels
+    bgr = pixels[..., :RGB_CHANNELS]
+    return bgr[..., ::-1]

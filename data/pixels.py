@@ -1,17 +1,28 @@
-"""Arrays of any channel layout and number type become (height, width, 3) uint8 RGB."""
+"""Arrays of any channel layout and number type become (height, width, 3) uint8 RGB.
 
+An image that is deeper than 8 bits rarely fills the range of its type: a thermal camera may use 200 of 65,536 values.
+So it is stretched over its own range. Only an 8-bit image that is held in a wider type keeps its values.
+"""
+
+import cv2
 import numpy as np
 
 RGB_CHANNELS = 3
 MAX_CHANNELS = 4  # RGB and alpha
 MAX_BYTE = 255
+MAX_UINT16 = 65535
+
+MEDIAN_WINDOW = 3  # pixels. The filter removes hot pixels and dead lines, and keeps objects of this size
+OUTLIER_DISTANCE = 0.5  # a value is an outlier if it lies this share of the filtered range outside that range
+FLOAT_WHITES = (1, MAX_BYTE)  # the values that white has in an 8-bit image that is held as floats
+MAX_OVERSHOOT = 0.05  # past black and white, as resampling leaves it
+MIN_PHOTO_RANGE = 0.25  # the share of black to white that a resampled 8-bit image must span to be taken for one
 
 
 def array_to_rgb(pixels: np.ndarray) -> np.ndarray:
     """Convert an array in RGB order to (height, width, 3) uint8, or raise ValueError.
 
-    Its shape is (h, w), (h, w, 1 to 4) or (1, 3 or 4, h, w). Alpha is dropped, 16-bit values keep their upper byte, and
-    floats run from 0 to 1 or, if any is larger, to 255.
+    Its shape is (h, w), (h, w, 1 to 4) or (1, 3 or 4, h, w). Alpha is dropped. All channels are stretched alike.
     """
     pixels = _channels_last(pixels)
     if pixels.shape[-1] < RGB_CHANNELS:
@@ -37,14 +48,64 @@ def _channels_last(pixels: np.ndarray) -> np.ndarray:
 def _to_uint8(pixels: np.ndarray) -> np.ndarray:
     if pixels.dtype == np.uint8:
         return pixels
-    if np.issubdtype(pixels.dtype, np.uint16):
-        return (pixels >> 8).astype(np.uint8)
     if pixels.dtype.kind not in "biuf":
         raise ValueError(f"pixels must be numbers, not {pixels.dtype}")
-    low = float(pixels.min())
-    high = float(pixels.max())
-    if not (low >= 0 and high <= MAX_BYTE):
-        raise ValueError(f"its {pixels.dtype} values run from {low:g} to {high:g}; scale them to uint8")
-    if high <= 1 and not np.issubdtype(pixels.dtype, np.integer):
-        pixels = pixels * float(MAX_BYTE)
-    return np.rint(pixels).astype(np.uint8)
+    with np.errstate(over="ignore"):
+        values = pixels.astype(np.float32, order="C")
+        black, white = _black_and_white(values, pixels.dtype)
+        values -= black
+        values *= MAX_BYTE / (white - black)
+    np.fmax(values, 0, out=values)  # this also makes NaN black
+    np.fmin(values, MAX_BYTE, out=values)
+    return np.rint(values).astype(np.uint8)
+
+
+def _black_and_white(values: np.ndarray, dtype: np.dtype) -> tuple[float, float]:
+    """Return the values that become 0 and 255, for float32 `values` that were given as `dtype`."""
+    values = _with_gaps_filled(values)
+    low, high = _range_without_outliers(values)
+    is_integer = np.issubdtype(dtype, np.integer)
+    is_16_bit = is_integer and dtype.itemsize == 2
+    if not is_integer:
+        for white in FLOAT_WHITES:
+            if _is_8_bit_image(values, low, high, white, dtype):
+                return 0, white
+    elif not is_16_bit and low >= 0 and high <= MAX_BYTE:  # such as an array made from Python's integers
+        return 0, MAX_BYTE
+    if low < high:
+        return low, high
+    return 0, MAX_UINT16  # one flat value has no range of its own
+
+
+def _with_gaps_filled(values: np.ndarray) -> np.ndarray:
+    """Replace NaN and infinity, which mark missing measurements, by a value that does not widen the range."""
+    is_finite = np.isfinite(values)
+    if is_finite.all():
+        return values
+    if not is_finite.any():
+        raise ValueError("none of its values is a finite number")
+    return np.where(is_finite, values, np.median(values[is_finite]))
+
+
+def _range_without_outliers(values: np.ndarray) -> tuple[float, float]:
+    """Return the lowest and the highest value, apart from isolated pixels that lie far outside the rest."""
+    filtered = cv2.medianBlur(values, MEDIAN_WINDOW)
+    low = float(filtered.min())
+    high = float(filtered.max())
+    if low < high:  # otherwise the isolated pixels are all that there is to see
+        margin = OUTLIER_DISTANCE * (high - low)
+        values = values[(values >= low - margin) & (values <= high + margin)]
+    return float(values.min()), float(values.max())
+
+
+def _is_8_bit_image(values: np.ndarray, low: float, high: float, white: float, dtype: np.dtype) -> bool:
+    """Tell whether floats from `low` to `high` are an ordinary image on a scale from 0 to `white`."""
+    if low < -MAX_OVERSHOOT * white or high > (1 + MAX_OVERSHOOT) * white:
+        return False
+    if low == high or high - low >= MIN_PHOTO_RANGE * white:
+        return True
+    # A narrow range is a dark or pale image if it has only 8-bit levels. Otherwise it is a measurement.
+    inliers = values[(values >= low) & (values <= high)]
+    levels = inliers.clip(0, white) * (MAX_BYTE / white)
+    precision = np.finfo(np.float16 if dtype == np.float16 else np.float32).eps
+    return np.allclose(levels, np.rint(levels), rtol=2 * precision, atol=0)

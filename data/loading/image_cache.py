@@ -17,7 +17,7 @@ from ...utils.console import log, progress
 from ...utils.errors import InputError
 from ...utils.files import cache_folder
 from ..dataset import Dataset
-from ..images import read_image
+from ..images import DECODER_VERSION, read_image
 from ..letterbox import resize, scaled_size
 from ..pixels import RGB_CHANNELS
 
@@ -70,9 +70,11 @@ class Images:
     def disk_file(self) -> Path:
         """Return the path of the disk cache of exactly these files, as they are now: `FILES-STATE.rgb`."""
         paths = self.dataset.paths.tolist()
-        stamps = [(status.st_size, status.st_mtime_ns) for status in map(os.stat, paths)]
+        stamps = []
+        for status in map(os.stat, paths):
+            stamps.append((status.st_size, status.st_mtime_ns, status.st_ctime_ns))  # a copy may keep its mtime
         files = _digest((paths, self.imgsz))
-        state = _digest(stamps)
+        state = _digest((DECODER_VERSION, stamps))
         return _disk_folder() / f"{files}-{state}.rgb"
 
     def allocate(self, where: str) -> Path | None:

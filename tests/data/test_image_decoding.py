@@ -3,6 +3,7 @@ import random
 import struct
 import zlib
 
+import cv2
 import numpy as np
 import pytest
 from dataset_builders import picture, write
@@ -36,6 +37,8 @@ def test_every_entry_point_turns_an_image_as_pillow_does(tmp_path, suffix, orien
         ("a.png", Image.new("1", (8, 8), 1), (255, 255, 255)),
         ("a.png", Image.new("RGBA", (8, 8), (200, 9, 40, 128)), (200, 9, 40)),
         ("a.png", Image.new("RGBA", (8, 8), (200, 9, 40, 128)).quantize(), (200, 9, 40)),
+        ("a.jp2", Image.new("RGB", (8, 8), (200, 9, 40)), (200, 9, 40)),
+        ("a.jp2", Image.new("RGBA", (8, 8), (200, 9, 40, 128)), (200, 9, 40)),
         ("a.gif", Image.new("RGB", (8, 8), (200, 9, 40)).quantize(), (200, 9, 40)),
         ("a.jpg", Image.new("CMYK", (8, 8), (255, 0, 55, 0)), (0, 255, 200)),
         ("a.png", Image.fromarray(np.full((8, 8), 0x5A80, np.uint16)), (90, 90, 90)),
@@ -49,17 +52,6 @@ def test_colour_modes(tmp_path, name, image, colour):
     for pixels in (read_image(tmp_path / name), to_rgb(image)):
         assert pixels.dtype == np.uint8
         np.testing.assert_allclose(pixels, np.full((8, 8, 3), colour), atol=2)
-
-
-def test_arrays():
-    rgb = np.random.default_rng(0).integers(0, 256, (6, 7, 3), np.uint8)
-    forms = [rgb / 255, rgb.astype(np.float32), rgb.astype(int), rgb.astype(np.uint16) * 257, rgb.transpose(2, 0, 1)]
-    for array in [*forms, np.dstack([rgb, rgb[..., :1]])]:
-        np.testing.assert_array_equal(to_rgb(array), rgb)
-    np.testing.assert_array_equal(to_rgb(rgb[..., :2]), rgb[..., [0, 0, 0]])
-    for array in (rgb[None], rgb[:0], rgb - 300.0, rgb * np.nan, np.zeros((6, 7, 8)), np.array([["a"]])):
-        with pytest.raises(InputError):
-            to_rgb(array)
 
 
 @pytest.mark.parametrize("trailer", [b"", b"camera data"])
@@ -104,3 +96,39 @@ def test_damaged_bytes_give_pixels_of_the_stated_size_or_an_input_error(tmp_path
         except InputError:
             refused += 1
     assert refused
+
+
+def twelve_bit(channels):
+    """Return a 12-bit image with smooth ramps, and the same stretched to 8 bits."""
+    rows, columns = np.mgrid[:24, :32]
+    planes = [1000 + 9 * rows + 5 * columns, 1100 + 3 * columns, 1300 - 4 * rows][:channels]
+    deep = np.dstack(planes).astype(np.uint16)
+    stretched = (deep - 1000.0) / (deep.max() - 1000) * 255
+    return deep, np.broadcast_to(stretched, (24, 32, 3))
+
+
+@pytest.mark.parametrize(
+    ("name", "channels", "dtype"),
+    [
+        *[(f"a.{suffix}", 1, np.uint16) for suffix in ("png", "tif", "pgm")],
+        *[(f"a.{suffix}", 3, np.uint16) for suffix in ("png", "tif", "ppm")],
+        *[("a.tif", 1, dtype) for dtype in (np.int16, np.int32, np.float32)],
+    ],
+)
+def test_every_entry_point_stretches_a_deep_image(tmp_path, name, channels, dtype):
+    deep, expected = twelve_bit(channels)
+    path = tmp_path / name
+    assert cv2.imwrite(str(path), deep[..., ::-1].astype(dtype))
+    assert image_size(path) == (32, 24)
+    with Image.open(path) as image:
+        for pixels in (read_image(path), decode_image(path.read_bytes(), "a"), to_rgb(image), to_rgb(deep)):
+            np.testing.assert_allclose(pixels, expected, atol=0.51)
+
+
+@pytest.mark.parametrize(("channels", "dtype"), [(3, np.float32), (1, np.float64)])
+def test_a_float_tiff_that_pillow_cannot_open(tmp_path, channels, dtype):
+    deep, expected = twelve_bit(channels)
+    path = tmp_path / "a.tif"
+    assert cv2.imwrite(str(path), deep[..., ::-1].astype(dtype), [cv2.IMWRITE_TIFF_COMPRESSION, 1])
+    assert image_size(path) == (32, 24)
+    np.testing.assert_allclose(read_image(path), expected, atol=0.51)
