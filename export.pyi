@@ -24,6 +24,7 @@ def run(
     simplify: bool = False,
     opset: int = 17,
     nms: bool = False,
+    raw: bool = False,
     conf_thres: float = 0.25,
     iou_thres: float = 0.45,
     max_det: int = 300,
@@ -45,13 +46,14 @@ def run(
             called img or img_size.
         batch_size: the number of images in a static input. Also called batch.
         dynamic: take any batch size, height and width.
-        device: where TorchScript is traced, and so runs, and where exports are checked.
+        device: where the exports are run to check them.
         half: store the weights in fp16; ONNX and TorchScript also take and compute in it.
         int8: OpenVINO: quantize to 8 bits, calibrated on `data`.
         calibration_images: the maximum number of images that `int8` is calibrated on.
         simplify: ONNX: fold constants and drop needless operators.
         opset: ONNX: the operator set.
         nms: ONNX and OpenVINO: give final detections, (batch, `max_det`, 6), in place of all boxes.
+        raw: give the plain outputs of the head's convolutions, which NPU toolchains want.
         conf_thres: `nms`: the confidence to exceed. Also called conf.
         iou_thres: `nms`: the IoU above which the weaker box is dropped. Also called iou.
         max_det: `nms`: the maximum number of detections per image.

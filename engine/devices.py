@@ -127,6 +127,18 @@ def cudnn_tuning(enabled: bool) -> Iterator[None]:
         torch.backends.cudnn.benchmark = before
 
 
+@contextmanager
+def without_tf32() -> Iterator[None]:
+    """Have cuDNN compute fp32 convolutions in fp32. From Ampere on, it rounds their inputs to 10 bits by default."""
+    convolutions = torch.backends.cudnn.conv  # type: ignore[attr-defined]
+    before = convolutions.fp32_precision
+    convolutions.fp32_precision = "ieee"
+    try:
+        yield
+    finally:
+        convolutions.fp32_precision = before
+
+
 def network_input(images: Tensor, device: torch.device, dtype: torch.dtype) -> Tensor:
     """Turn (batch, height, width, 3) uint8 into (batch, 3, height, width) in 0..1, channels_last, on the device."""
     images = images.to(device, non_blocking=True)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ...utils.errors import InputError
 from ..layout.description import Description
-from .fetching import Archive, fetch, is_unfinished
+from .fetching import Archive, NotDownloadedError, fetch, is_unfinished
 
 
 @dataclass(frozen=True)
@@ -89,6 +89,8 @@ def provide(description: Description, splits: Sequence[str]) -> Description:
             wanted.setdefault(url, sign)
     try:
         fetch(description, wanted)
+    except NotDownloadedError:
+        raise
     except InputError as error:
         raise InputError(f"{error}\nSet YOLOV3_DATASETS to keep or find {name}/ in another folder.") from error
     return description

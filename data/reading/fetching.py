@@ -7,8 +7,9 @@ opened and removed last, so while one exists the dataset is unfinished.
 import hashlib
 import os
 import shutil
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import unquote
@@ -26,6 +27,21 @@ from ..layout.pairing import IMAGE_FOLDERS, LABEL_FOLDERS
 _WORK_FOLDER = ".download"
 _MAX_NAME_LENGTH = 100
 _DIGEST_LENGTH = 8
+_may_download = ContextVar("may_download", default=True)
+
+
+class NotDownloadedError(InputError):
+    """A dataset is not on this machine, and the caller has ruled out downloading it."""
+
+
+@contextmanager
+def downloads_allowed(allowed: bool) -> Iterator[None]:
+    """Set, for a while, whether reading an absent dataset downloads it or raises NotDownloadedError."""
+    token = _may_download.set(allowed)
+    try:
+        yield
+    finally:
+        _may_download.reset(token)
 
 
 @dataclass(frozen=True)
@@ -79,6 +95,8 @@ def fetch(description: Description, wanted: Mapping[str, str | None]) -> None:
     needed = _still_needed(description, wanted)
     if not needed:
         return
+    if not _may_download.get():
+        raise NotDownloadedError(f"{description.source}: the dataset is not in {root}. check.py downloads it")
     try:
         (root / _WORK_FOLDER).mkdir(parents=True, exist_ok=True)
         with FileLock(root / _WORK_FOLDER / "lock"):

@@ -5,7 +5,8 @@ and Darknet weights run in `pytorch`. An export runs in the `exported.ExportedNe
 `metadata` in the file. `input_size` settles the size that images are scaled to.
 
 To write: the exporter gives a `record.ExportJob` to the writer of a format, which converts the module that `tracing`
-makes. `onnx_graph` and `onnx_nms` build the graph that ONNX and OpenVINO share.
+makes. `decoding` turns the head's outputs into boxes, in that module or after a raw export. `onnx_graph` and `onnx_nms`
+build the graph that ONNX and OpenVINO share. `provenance` chooses what an export tells of its training.
 
 Each module in `formats` holds one format: its writer, its runtime and the `record.ExportFormat` that registers both.
 """

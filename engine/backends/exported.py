@@ -1,4 +1,4 @@
-"""What the runtimes of all export formats share: shapes, fixed batch sizes, and outputs with or without NMS."""
+"""What the runtimes of all export formats share: shapes, fixed batch sizes, and raw outputs or NMS."""
 
 from abc import abstractmethod
 from collections.abc import Sequence
@@ -11,8 +11,10 @@ from ...utils.boxes import xyxy_to_xywh
 from ...utils.columns import Decoded, Detection
 from ...utils.console import log
 from ...utils.errors import InputError, counted
-from ..devices import network_input
+from ...utils.nms import dense_candidates
+from ..devices import is_out_of_memory, network_input
 from .base import Metadata, Network
+from .decoding import Decoder, head_from
 
 CPU = torch.device("cpu")
 RGB_CHANNELS = 3
@@ -25,6 +27,8 @@ Shape = Sequence[int | str | None]
 
 def unreadable(path: Path, kind: str, error: Exception) -> InputError:
     """Explain why a runtime could not load a file. The last line of the runtime's error gives the reason."""
+    if is_out_of_memory(error):
+        return InputError(f"loading {path} ran out of memory")
     reason = str(error).strip().rpartition("\n")[2]
     return InputError(f"{path} is truncated, or is not {kind} that can run here: {reason[:MAX_REASON_LENGTH]}")
 
@@ -50,6 +54,8 @@ class ExportedNetwork(Network):
     ) -> None:
         """`input_shape` is batch, channels, height and width. `output_shape` is the first output's, if it is known."""
         super().__init__(metadata, device, dtype)
+        if metadata.raw_head:
+            output_shape = None  # only this library writes such files, and it always names their classes
         _check_shapes(input_shape, output_shape)
         self.batch_size, _, height, width = (_fixed_length(side) for side in input_shape)
         metadata.input_size = None
@@ -57,21 +63,27 @@ class ExportedNetwork(Network):
             metadata.input_size = (width, height)
             metadata.imgsz = max(width, height)
         self.class_count = _count_classes(metadata, output_shape)
+        self.decoder = None
+        if metadata.raw_head:
+            self.decoder = Decoder(head_from(metadata.raw_head, self.class_count))
         self.input_device = CPU
         self.input_dtype = torch.float32
         self._warned_of_threshold = False
         self._warned_of_limit = False
 
     @abstractmethod
-    def infer(self, images: Tensor) -> Tensor:
-        """Run one (batch, channels, height, width) batch of the size and type that the file demands."""
+    def infer(self, images: Tensor) -> Sequence[Tensor]:
+        """Return the outputs for one (batch, channels, height, width) batch of the size and type that the file demands.
+
+        A raw export gives one (batch, anchors * (5 + nc), rows, columns) map per scale.
+        """
 
     def prepare(self, images: Tensor) -> Tensor:
         return network_input(images, self.input_device, self.input_dtype)
 
     def forward(self, images: Tensor) -> tuple[Tensor, None]:
         """With NMS in the file, rows are x1, y1, x2, y2, confidence, class, and zeros after the last detection."""
-        outputs = [self._run(batch) for batch in self._batches(images)]
+        outputs = [self._rows(self._run(batch)) for batch in self._batches(images)]
         output = outputs[0] if len(outputs) == 1 else torch.cat(outputs)
         return output.to(self.device, torch.float32), None
 
@@ -86,23 +98,33 @@ class ExportedNetwork(Network):
         image_indices, rows = [], []
         first_image = 0
         for batch in self._batches(images):
-            batch_indices, batch_rows = super().candidates(batch, min_objectness)
+            batch_indices, batch_rows = self._batch_candidates(self._run(batch), min_objectness)
             image_indices.append(batch_indices + first_image)
             rows.append(batch_rows)
             first_image += len(batch)
-        return torch.cat(image_indices), torch.cat(rows)
+        return torch.cat(image_indices).to(self.device), torch.cat(rows).to(self.device, torch.float32)
+
+    def _rows(self, outputs: Sequence[Tensor]) -> Tensor:
+        if self.decoder is None:
+            return outputs[0]
+        return self.decoder(outputs)
+
+    def _batch_candidates(self, outputs: Sequence[Tensor], min_objectness: float) -> tuple[Tensor, Tensor]:
+        if self.decoder is None:
+            return dense_candidates(outputs[0], min_objectness)
+        return self.decoder.candidates(outputs, min_objectness)
 
     def _batches(self, images: Tensor) -> Sequence[Tensor]:
         return images.split(self.batch_size or len(images))
 
-    def _run(self, batch: Tensor) -> Tensor:
+    def _run(self, batch: Tensor) -> list[Tensor]:
         """Run at most one batch. A short one is filled up with copies of its last image."""
         count = len(batch)
         batch = batch.to(self.input_device, self.input_dtype)
         if self.batch_size and count < self.batch_size:
             filler = batch[-1:].expand(self.batch_size - count, -1, -1, -1)
             batch = torch.cat([batch, filler])
-        return self.infer(batch.contiguous())[:count]
+        return [output[:count] for output in self.infer(batch)]
 
     def _check_room(self, detections: Tensor) -> None:
         last_row_is_used = detections[:, -1, Detection.CONFIDENCE].any()

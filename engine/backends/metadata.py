@@ -1,4 +1,4 @@
-"""Metadata as an export holds it: `stride` and `names` as ultralytics/yolov3 writes them, and the rest as JSON."""
+"""Metadata as an export holds it: one JSON object and, beside it, `stride` and `names` for ultralytics/yolov3."""
 
 import json
 from collections.abc import Mapping
@@ -9,25 +9,31 @@ from ...models.spec import literal
 from .base import Metadata
 
 JSON_KEY = "yolov3"
+JSON_FILE = "metadata.json"
 DEFAULT_STRIDE = 32
 
 
+def to_json(metadata: Metadata) -> str:
+    return json.dumps(asdict(metadata))
+
+
 def to_entries(metadata: Metadata) -> dict[str, Any]:
-    """Return the entries to store in an export."""
-    settings = asdict(metadata)
-    stride = settings.pop("stride")
-    names = dict(enumerate(settings.pop("names")))
-    return {"stride": stride, "names": names, JSON_KEY: json.dumps(settings, default=str)}
+    """Return the entries for a format that ultralytics/yolov3 reads too."""
+    return {"stride": metadata.stride, "names": dict(enumerate(metadata.names)), JSON_KEY: to_json(metadata)}
+
+
+def from_json(text: str | bytes) -> Metadata:
+    return from_entries({JSON_KEY: text})
 
 
 def from_entries(entries: Mapping[str, Any]) -> Metadata:
     """Read what `to_entries` gave, or the same with its values as text. `names` is empty if there are none."""
     try:
-        names = _read_names(entries.get("names", []))
-        stride = int(entries.get("stride", DEFAULT_STRIDE))
         settings = json.loads(entries.get(JSON_KEY, "{}"))
         known = {field.name: settings[field.name] for field in fields(Metadata) if settings.get(field.name) is not None}
-        return Metadata(names, stride, **known)
+        known["names"] = _read_names(entries.get("names", known.get("names", [])))
+        known["stride"] = int(entries.get("stride", known.get("stride", DEFAULT_STRIDE)))
+        return Metadata(**known)
     except (ValueError, TypeError, AttributeError) as error:
         raise ValueError(f"its metadata is damaged: {error}") from error
 

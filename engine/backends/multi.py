@@ -1,6 +1,7 @@
 """One interface to weights of every format, alone or as an ensemble."""
 
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,7 @@ from ..weights.locate import WeightsSource, check_cfg_is_used, is_darknet, locat
 from .base import Network
 from .exported import CPU, RGB_CHANNELS
 from .members import check_agreement, name_classes, open_network
+from .provenance import whole_run
 from .pytorch import TorchNetwork
 
 
@@ -92,10 +94,15 @@ class DetectMultiBackend(nn.Module):
         self.dtype: torch.dtype = first.dtype
         self.fp16: bool = self.dtype == torch.float16
         self.pt: bool = all(isinstance(member, TorchNetwork) for member in self.members)
-        self.run: dict[str, Any] = first.metadata.run
         self.multi_label: bool = any(metadata.multi_label for metadata in every)
         self.thresholds: list[float] | None = first.metadata.thresholds if len(every) == 1 else None
         self._warned_of_iou = False
+
+    @cached_property
+    def run(self) -> dict[str, Any]:
+        """The record of the training run. An export has all of it only while its checkpoint is beside it."""
+        run = self.members[0].metadata.run
+        return whole_run(run, self.path) if self.path else run
 
     @property
     def model(self) -> Model | None:

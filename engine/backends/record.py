@@ -41,6 +41,10 @@ class ExportJob:
     def has_nms(self) -> bool:
         return self.metadata.nms_conf is not None
 
+    @property
+    def is_raw(self) -> bool:
+        return self.metadata.raw_head is not None
+
 
 @dataclass(frozen=True)
 class ExportFormat:

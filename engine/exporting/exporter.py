@@ -1,30 +1,39 @@
 """Export weights. Each file is run and compared with its source before it takes its place."""
 
+import errno
 import math
+import os
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from ...data.reading.fetching import downloads_allowed
 from ...utils.console import log
 from ...utils.errors import InputError, as_input_error
+from ..backends.decoding import describe_head
 from ..backends.exported import RGB_CHANNELS
 from ..backends.formats import format_named, open_export
 from ..backends.input_size import settle_input_size
+from ..backends.provenance import shipped_run
 from ..backends.pytorch import metadata_of
 from ..backends.record import ExportFormat, ExportJob
-from ..devices import select_device
+from ..devices import explained_out_of_memory, select_device
 from ..options.export import ExportOptions
 from ..weights.locate import check_cfg_is_used, locate_weights, read_for_inference
 from .flags import check_flags, precision_of
+from .resources import check_memory, explained_write_failure
 from .samples import choose_samples
 from .verify import TOLERANCES, export_difference
 
 
+@explained_out_of_memory()
 def export_weights(options: ExportOptions) -> list[Path]:
     """Write each format beside the weights, and return the paths in the order of `include`."""
     check_flags(options)
-    exporter = Exporter(options)
+    # Only calibration is worth a download. The check can do with a generated pattern.
+    with downloads_allowed(options.int8):
+        exporter = Exporter(options)
     return [exporter.export(name) for name in options.include]
 
 
@@ -44,24 +53,26 @@ class Exporter:
         self.metadata = metadata_of(weights)
         self.size = settle_input_size(options.imgsz, self.metadata, self.source)
         self.metadata.imgsz = max(self.size)
+        self.metadata.run = shipped_run(weights.run)
         self.samples = choose_samples(options)
 
     def export(self, format_name: str) -> Path:
         """Write, check and save one format, and return its path."""
         record = format_named(format_name)
         job = self._job(record)
+        check_memory(job)
         marker = "_int8" if job.precision == "int8" else ""
         destination = self.source.with_name(self.source.stem + marker + record.ending)
 
+        # With NMS, the images may give no detection to compare, so the network is first checked without it.
+        stages = [replace(job, metadata=self.metadata), job] if job.has_nms else [job]
         difference = 0.0
-        if job.has_nms and job.precision != "int8":
-            # The images may give no detection to compare, so the network is first checked without NMS.
-            with self._scratch_folder() as scratch:
-                without_nms = replace(job, metadata=self.metadata)
-                difference = self._write_and_check(format_name, without_nms, Path(scratch, destination.name))
-        with self._scratch_folder() as scratch:
-            difference = max(difference, self._write_and_check(format_name, job, Path(scratch, destination.name)))
-            megabytes = _move_into_place(Path(scratch), destination.parent) / 1e6
+        for stage in stages:
+            with explained_write_failure(destination), self._scratch_folder() as scratch:
+                draft = Path(scratch, destination.name)
+                difference = max(difference, self._write_and_check(format_name, stage, draft))
+                if stage is job:
+                    megabytes = _move_into_place(draft.parent, destination.parent) / 1e6
 
         shape = "any size" if self.options.dynamic else " x ".join(map(str, job.input_shape))
         log.info(
@@ -74,6 +85,8 @@ class Exporter:
         metadata = self.metadata
         if options.nms:
             metadata = replace(metadata, nms_conf=options.conf_thres, nms_iou=options.iou_thres)
+        if options.raw:
+            metadata = replace(metadata, raw_head=describe_head(self.model.head))
         batch_starts = range(0, len(self.samples.paths), options.batch_size)
         return ExportJob(
             model=self.model,
@@ -90,6 +103,8 @@ class Exporter:
         try:
             return TemporaryDirectory(prefix=".export-", dir=self.source.parent, ignore_cleanup_errors=True)
         except OSError as error:
+            if error.errno == errno.ENOSPC:
+                raise
             raise InputError(
                 f"exports are saved beside the weights, but {self.source.parent} cannot be written to "
                 f"({error.strerror}). Copy the weights elsewhere"
@@ -120,6 +135,9 @@ def _move_into_place(scratch: Path, folder: Path) -> int:
     """
     drafts = [path for path in scratch.rglob("*") if path.is_file()]
     size = sum(draft.stat().st_size for draft in drafts)
+    for draft in drafts:  # some file systems report a full disk only now
+        with draft.open("r+b") as file:
+            os.fsync(file.fileno())
     for draft in drafts:
         target = folder / draft.relative_to(scratch)
         target.parent.mkdir(exist_ok=True)

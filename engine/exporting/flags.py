@@ -12,7 +12,12 @@ from ..options.formats import FORMAT_NAMES
 def check_flags(options: ExportOptions) -> None:
     """Refuse an option that cannot act, and name any package that is missing."""
     # These change the input or the output, so no format may ignore them.
-    for_every_format = {"nms": options.nms, "dynamic": options.dynamic, "batch_size": options.batch_size != 1}
+    for_every_format = {
+        "nms": options.nms,
+        "raw": options.raw,
+        "dynamic": options.dynamic,
+        "batch_size": options.batch_size != 1,
+    }
     for option, is_set in for_every_format.items():
         unable = [name for name in options.include if name not in _formats_taking(option)]
         if is_set and unable:

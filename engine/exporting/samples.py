@@ -9,7 +9,9 @@ from torch import Tensor
 
 from ...data.images import read_image
 from ...data.letterbox import Letterbox, scaled_size
+from ...data.reading.fetching import NotDownloadedError
 from ...data.reading.read import describe_dataset, read_dataset
+from ...utils.console import log
 from ...utils.errors import InputError, NoLabelsError
 from ..backends.exported import CPU
 from ..devices import network_input
@@ -49,6 +51,9 @@ def choose_samples(options: ExportOptions) -> Samples:
         paths = read_dataset(data, split, skip_bad=True).paths
     except NoLabelsError as error:
         paths = np.array(error.images)
+    except NotDownloadedError:
+        log.info(f"The images of {data} are not on this machine, so the export is checked on a generated pattern")
+        return Samples([])
     shuffled = np.random.default_rng(0).permutation(paths)
     return Samples(shuffled[: options.calibration_images].tolist())
 

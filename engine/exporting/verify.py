@@ -9,6 +9,7 @@ from ...utils.boxes import xywh_to_xyxy
 from ...utils.columns import Decoded, Detection
 from ..backends.base import Network
 from ..backends.record import ExportJob, Precision
+from ..devices import without_tf32
 from .samples import Samples
 
 TOLERANCES = {"fp32": 0.005, "fp16": 0.05, "int8": 0.25}
@@ -19,6 +20,7 @@ MIN_BOX_SIZE = 32  # in pixels. A smaller box may be off by as many pixels as on
 
 
 @torch.no_grad()
+@without_tf32()
 def export_difference(network: Network, job: ExportJob, samples: Samples) -> float:
     """Return how far an export is from its source. It is infinite if the export gives NaN or the wrong shape.
 
@@ -38,9 +40,13 @@ def export_difference(network: Network, job: ExportJob, samples: Samples) -> flo
     return max(differences)
 
 
+def check_image_count(job: ExportJob) -> int:
+    return INT8_CHECK_IMAGES if job.precision == "int8" else CHECK_IMAGES
+
+
 def _check_batches(job: ExportJob, samples: Samples) -> list[Tensor]:
     """A dynamic export also gets a shape that it was not traced with."""
-    count = INT8_CHECK_IMAGES if job.precision == "int8" else CHECK_IMAGES
+    count = check_image_count(job)
     batches = [samples.batch(0, count, job.size)]
     if job.options.dynamic:
         width, height = job.size

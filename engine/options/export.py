@@ -31,15 +31,14 @@ class ExportOptions(Options):
     )
     batch_size: int = option(1, "the number of images in a static input", low=1, high=1024)
     dynamic: bool = option(False, "take any batch size, height and width")
-    device: str = option(
-        "cpu", "where TorchScript is traced, and so runs, and where exports are checked", accepts=DEVICE_TYPES
-    )
+    device: str = option("cpu", "where the exports are run to check them", accepts=DEVICE_TYPES)
     half: bool = option(False, "store the weights in fp16; ONNX and TorchScript also take and compute in it")
     int8: bool = option(False, "OpenVINO: quantize to 8 bits, calibrated on --data")
     calibration_images: int = option(300, "the maximum number of images that --int8 is calibrated on", low=1)
     simplify: bool = option(False, "ONNX: fold constants and drop needless operators")
     opset: int = option(17, "ONNX: the operator set", low=12, high=20)
     nms: bool = option(False, "ONNX and OpenVINO: give final detections, (batch, --max-det, 6), in place of all boxes")
+    raw: bool = option(False, "give the plain outputs of the head's convolutions, which NPU toolchains want")
     conf_thres: float = option(DEFAULT_CONFIDENCE, "--nms: the confidence to exceed", low=0, high=1)
     iou_thres: float = option(DEFAULT_IOU, "--nms: the IoU above which the weaker box is dropped", low=0, high=1)
     max_det: int = option(300, "--nms: the maximum number of detections per image", low=1, high=30_000)
@@ -50,6 +49,8 @@ class ExportOptions(Options):
         if not self.include:
             raise InputError("--include needs at least one format")
         check_sides(self.imgsz)
+        if self.raw and self.nms:
+            raise InputError("--raw leaves out the decoding that --nms needs; give one")
 
     @classmethod
     def from_keywords(cls, keywords: Mapping[str, Any]) -> "ExportOptions":

@@ -8,6 +8,7 @@ import torch
 from torch import nn
 
 from yolov3 import InputError, Model, export
+from yolov3.engine.backends.formats import format_named
 from yolov3.engine.exporting.samples import pattern_images
 from yolov3.engine.weights.checkpoint import Weights, save_checkpoint, to_checkpoint
 from yolov3.models.spec import read_spec
@@ -41,8 +42,7 @@ def saved(model, folder, **known):
 
 
 def exported(model, folder, include, known=None, **options):
-    if include != "torchscript":
-        needs(include)
+    needs(*format_named(include).packages)
     (path,) = export.run(weights=saved(model, folder, **known or {}), include=include, imgsz=[64, 96], **options)
     return path
 

@@ -27,7 +27,7 @@ class OnnxNetwork(ExportedNetwork):
         runtime = require("onnxruntime", f"Running {path}")
         providers: list[str | tuple[str, dict[str, int]]] = ["CPUExecutionProvider"]
         if device.type == "cuda" and "CUDAExecutionProvider" in runtime.get_available_providers():
-            providers.insert(0, ("CUDAExecutionProvider", {"device_id": device.index}))
+            providers.insert(0, ("CUDAExecutionProvider", {"device_id": device.index, "use_tf32": 0}))
         else:
             warn_unless_cpu(path, device, ". For CUDA: pip install onnxruntime-gpu")
 
@@ -48,18 +48,17 @@ class OnnxNetwork(ExportedNetwork):
         super().__init__(metadata, images.shape, output.shape, device, dtype)
         self.session = session
         self.input_name = images.name
-        self.output_name = output.name
         self.input_dtype = dtype
 
-    def infer(self, images: Tensor) -> Tensor:
-        (output,) = self.session.run([self.output_name], {self.input_name: images.numpy()})
-        return torch.from_numpy(output)
+    def infer(self, images: Tensor) -> list[Tensor]:
+        outputs = self.session.run(None, {self.input_name: images.contiguous().numpy()})
+        return [torch.from_numpy(output) for output in outputs]
 
 
 FORMAT = ExportFormat(
     ending=".onnx",
     write=write_onnx,
     open=OnnxNetwork,
-    options=("batch_size", "dynamic", "half", "nms", "opset", "simplify"),
+    options=("batch_size", "dynamic", "half", "nms", "opset", "raw", "simplify"),
     packages=("onnx", "onnxruntime"),
 )

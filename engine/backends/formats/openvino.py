@@ -1,4 +1,4 @@
-"""OpenVINO: a folder with the graph (.xml), its weights (.bin) and its metadata (.yaml). It runs on the CPU."""
+"""OpenVINO: a folder with the graph (.xml), its weights (.bin) and its metadata (.yaml and .json)."""
 
 import io
 import logging
@@ -14,7 +14,7 @@ from ....data.files.yaml_files import read_yaml
 from ....utils.optional import require
 from ...devices import select_dtype
 from ..exported import CPU, ExportedNetwork, Shape, unreadable, warn_unless_cpu
-from ..metadata import from_entries, to_entries
+from ..metadata import JSON_FILE, from_entries, to_entries, to_json
 from ..onnx_graph import build_onnx
 from ..record import ExportFormat, ExportJob, ReadBatch
 
@@ -35,7 +35,11 @@ def write_openvino(job: ExportJob, folder: Path) -> None:
 
     folder.mkdir()
     xml = folder / f"{job.stem}.xml"
-    openvino.save_model(model, str(xml), compress_to_fp16=job.precision == "fp16")
+    try:
+        openvino.save_model(model, str(xml), compress_to_fp16=job.precision == "fp16")
+    except RuntimeError as error:  # it does not pass on the system's reason
+        raise OSError("OpenVINO failed to save it. The disk is probably full") from error
+    (folder / JSON_FILE).write_text(to_json(job.metadata), encoding="utf-8")
     text = yaml.safe_dump(to_entries(job.metadata), sort_keys=False, width=float("inf"))
     xml.with_suffix(".yaml").write_text(text, encoding="utf-8")
 
@@ -87,11 +91,11 @@ class OpenVinoNetwork(ExportedNetwork):
         super().__init__(from_entries(entries), _shape(compiled.input(0)), _shape(compiled.output(0)), device, dtype)
         self.compiled = compiled
 
-    def infer(self, images: Tensor) -> Tensor:
+    def infer(self, images: Tensor) -> list[Tensor]:
         # A request of its own lets threads share the network, and lets the result keep its memory without a copy.
         request = self.compiled.create_infer_request()
-        outputs = request.infer([images.numpy()], share_inputs=True, share_outputs=True)
-        return torch.from_numpy(outputs[0])
+        outputs = request.infer([images.contiguous().numpy()], share_inputs=True, share_outputs=True)
+        return [torch.from_numpy(output) for output in outputs.to_tuple()]
 
 
 def _shape(port: "ConstOutput") -> Shape:
@@ -102,7 +106,7 @@ FORMAT = ExportFormat(
     ending="_openvino_model",
     write=write_openvino,
     open=OpenVinoNetwork,
-    options=("batch_size", "dynamic", "half", "int8", "nms", "opset", "simplify"),
+    options=("batch_size", "dynamic", "half", "int8", "nms", "opset", "raw", "simplify"),
     packages=("onnx", "openvino"),
     int8_packages=("nncf",),
     graph_suffix=".xml",

@@ -1,12 +1,17 @@
 """What holds for the exports of every format."""
 
 import shutil
+from pathlib import Path
 
 import pytest
 import torch
 from exports import IMAGES, NAMES, PICTURES, assert_candidates, exported, lively_model, needs
 
 from yolov3 import DetectMultiBackend, InputError, export
+from yolov3.engine.backends.formats import format_named
+from yolov3.engine.weights.locate import read_weights
+
+FIXTURES = Path(__file__).parents[3] / "fixtures"
 
 
 @pytest.fixture(scope="module")
@@ -16,7 +21,7 @@ def model():
 
 @pytest.mark.parametrize("include", ["torchscript", "onnx", "openvino"])
 def test_a_static_export_carries_its_settings_and_takes_any_batch(model, tmp_path, include):
-    known = {"multi_label": True, "thresholds": [0.1, 0.2, 0.3], "run": {"seed": 3}}
+    known = {"multi_label": True, "thresholds": [0.1, 0.2, 0.3]}
     path = exported(model, tmp_path, include, known, batch_size=2)
     assert sorted(tmp_path.iterdir()) == sorted([path, tmp_path / "net.pt"])
     backend = DetectMultiBackend(path)
@@ -68,3 +73,16 @@ def test_a_real_model_keeps_its_ap(real_data, tmp_path):
     source, *exports = (val.run(weights=file, project=tmp_path, **options).ap for file in files)
     assert source > 0.1
     assert exports == pytest.approx([source, source], abs=0.003)
+
+
+@pytest.mark.parametrize("include", ["torchscript", "onnx", "openvino"])
+def test_the_exports_of_the_first_release_still_run(include):
+    """They were made from format-1/best.pt. Only TorchScript's debug records, which hold paths, were taken out."""
+    record = format_named(include)
+    needs(*record.packages)
+    source = read_weights(FIXTURES / "format-1" / "best.pt")
+    backend = DetectMultiBackend(FIXTURES / "exports-0.1.0" / f"best{record.ending}")
+    images = IMAGES[..., :64]
+    torch.testing.assert_close(backend(images), source.model.eval()(images)[0], rtol=1e-3, atol=1e-3)
+    assert (list(backend.names.values()), backend.thresholds) == (source.model.names, source.thresholds)
+    assert backend.run["data"] == source.run["data"]
