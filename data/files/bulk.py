@@ -10,9 +10,12 @@ from ...utils.errors import InputError
 
 Result = TypeVar("Result")
 
-_CHUNK = 256
+_CHUNK_FILES = 256
 _THREADS = 16
-_WAITING_RATIO = 4  # of wall time to CPU time
+# Ratios of wall time to CPU time. Threads hide waits, so a lower one keeps them going.
+_RATIO_TO_START_THREADS = 4
+_RATIO_TO_KEEP_THREADS = 2
+_SHORTEST_CPU_SECONDS = 1e-3
 
 
 def map_files(read: Callable[[str], Result], files: Sequence[str], title: str) -> Iterator[Result]:
@@ -21,13 +24,21 @@ def map_files(read: Callable[[str], Result], files: Sequence[str], title: str) -
     Threads hide the waits of a cold disk or a network share, but only fight over the interpreter when the files are in
     memory. So they take over once a chunk has spent most of its time waiting.
     """
-    waiting = False
+    use_threads = False
     with progress(total=len(files), desc=title, unit=" files") as bar, ThreadPoolExecutor(_THREADS) as pool:
-        for start in range(0, len(files), _CHUNK):
-            wall, cpu = time.perf_counter(), time.process_time()
-            results = list((pool.map if waiting else map)(read, files[start : start + _CHUNK]))
-            ratio = (time.perf_counter() - wall) / max(time.process_time() - cpu, 1e-3)
-            waiting = ratio > (_WAITING_RATIO / 2 if waiting else _WAITING_RATIO)
+        for start in range(0, len(files), _CHUNK_FILES):
+            chunk = files[start : start + _CHUNK_FILES]
+            wall_start = time.perf_counter()
+            cpu_start = time.process_time()
+            if use_threads:
+                results = list(pool.map(read, chunk))
+                threshold = _RATIO_TO_KEEP_THREADS
+            else:
+                results = list(map(read, chunk))
+                threshold = _RATIO_TO_START_THREADS
+            wall_seconds = time.perf_counter() - wall_start
+            cpu_seconds = max(time.process_time() - cpu_start, _SHORTEST_CPU_SECONDS)
+            use_threads = wall_seconds / cpu_seconds > threshold
             yield from results
             bar.update(len(results))
 

@@ -18,37 +18,44 @@ from .bulk import map_files
 
 Fields = dict[str, Any]  # arrays, and values that JSON can hold
 
-_VERSION = 2  # raise it when a reader's results change
+_VERSION = 3  # raise it when a reader's results change
 # A file written this recently could be written again within one tick of its file system's clock, unnoticed.
 SETTLING_SECONDS = 2.0
+_DIGEST_LENGTH = 32
+_STAMP_COLUMNS = 3  # size, mtime, ctime
+_STAMP_TIMES = slice(1, 3)
+_ABSENT_STAMP = (-1, 0, 0)
 
 
 def cached(purpose: str, files: Sequence[str], read: Callable[[], Fields], settings: object = None) -> Fields:
     """Return `read()`, or its stored result if `files` and `settings` are unchanged. Each `purpose` has one entry."""
-    entry = cache_folder() / "scans" / f"{_digest(purpose.encode(errors='surrogatepass'))}.npz"
+    name = _digest(purpose.encode(errors="surrogatepass"))
+    entry = cache_folder() / "scans" / f"{name}.npz"
     stamps = array("d")
     for stamp in map_files(_stamp, files, "Checking files"):
         stamps.extend(stamp)
     signature = _digest(json.dumps([_VERSION, settings, files]).encode() + stamps.tobytes())
-    if (stored := _load(entry, signature)) is not None:
+    stored = _load(entry, signature)
+    if stored is not None:
         return stored
-    settled = not (np.abs(np.frombuffer(stamps).reshape(-1, 3)[:, 1:] - time.time()) < SETTLING_SECONDS).any()
+    times = np.frombuffer(stamps).reshape(-1, _STAMP_COLUMNS)[:, _STAMP_TIMES]
+    is_settled = (np.abs(times - time.time()) >= SETTLING_SECONDS).all()
     fields = read()
-    if settled:
+    if is_settled:
         with suppress(OSError):  # a read-only or full cache folder only costs time
             _store(entry, signature, fields)
     return fields
 
 
 def _digest(data: bytes) -> str:
-    return hashlib.sha256(data).hexdigest()[:32]
+    return hashlib.sha256(data).hexdigest()[:_DIGEST_LENGTH]
 
 
 def _stamp(file: str) -> tuple[float, float, float]:
     try:
         status = os.stat(file)
     except OSError:
-        return -1, 0, 0
+        return _ABSENT_STAMP
     return status.st_size, status.st_mtime, status.st_ctime  # ctime notices a copy that kept its mtime
 
 

@@ -1,21 +1,34 @@
 """Read a user's file whole, within a size limit."""
 
+import json
 import os
 import stat
+from collections.abc import Callable
 from pathlib import Path
 
 from ...utils.errors import InputError
 
+START_BYTES = 2**16
+
 
 def read_bytes(path: str | Path, limit: int) -> bytes:
+    """Return a plain file's contents, unless it has more than `limit` bytes."""
     try:
-        status = os.stat(path)
-        if not stat.S_ISREG(status.st_mode):
-            raise InputError(f"{path}: is not a file")
-        if status.st_size > limit:
-            raise InputError(f"{path}: {status.st_size:,} bytes is past the limit of {limit:,} for such a file")
+        size = _size_of_plain_file(path)
+        if size > limit:
+            raise InputError(f"{path}: {size:,} bytes is past the limit of {limit:,} for such a file")
         with open(path, "rb", buffering=0) as file:
             return file.read()
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from error
+
+
+def read_start(path: str | Path) -> bytes:
+    """Return enough of a file to tell what kind it is."""
+    try:
+        _size_of_plain_file(path)
+        with open(path, "rb") as file:
+            return file.read(START_BYTES)
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from error
 
@@ -31,3 +44,22 @@ def read_text(path: str | Path, limit: int) -> str:
     if "\0" in text:
         raise InputError(f"{path}: {advice}")
     return text.replace("\ufeff", "")
+
+
+def read_json(path: str | Path, limit: int, object_hook: Callable[[dict], object] | None = None) -> object:
+    """Return a JSON file's value. `object_hook` may shrink each object as it is parsed."""
+    text = read_text(path, limit)
+    try:
+        return json.loads(text, object_hook=object_hook)
+    except json.JSONDecodeError as error:
+        raise InputError(f"{path}:{error.lineno}: is not valid JSON at column {error.colno}: {error.msg}") from error
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path}: is not valid JSON: {error}") from error
+
+
+def _size_of_plain_file(path: str | Path) -> int:
+    """Refuse a pipe or a device, since reading one may never end."""
+    status = os.stat(path)
+    if not stat.S_ISREG(status.st_mode):
+        raise InputError(f"{path}: is not a file")
+    return status.st_size

@@ -9,8 +9,13 @@ from ...utils.errors import InputError
 from ..limits import MAX_YAML_BYTES, MAX_YAML_DEPTH, MAX_YAML_VALUES
 from .text import read_text
 
-_NULL = "tag:yaml.org,2002:null"
-_MERGE = "tag:yaml.org,2002:merge"
+_STANDARD_TAG = "tag:yaml.org,2002:"
+_NULL = _STANDARD_TAG + "null"
+_MERGE = _STANDARD_TAG + "merge"
+_TAB_WIDTH = 4
+_LONGEST_LINE_SHOWN = 80
+
+YamlValue = str | list["YamlValue"] | dict[str, "YamlValue"] | None
 
 
 def read_yaml(path: str | Path) -> dict[str, Any]:
@@ -22,7 +27,7 @@ def read_yaml(path: str | Path) -> dict[str, Any]:
     text = read_text(path, MAX_YAML_BYTES)
     try:
         # YAML forbids tabs, and text pasted from a web page is indented with no-break spaces.
-        root = yaml.compose(text.expandtabs(4).replace("\xa0", " "), yaml.SafeLoader)
+        root = yaml.compose(text.expandtabs(_TAB_WIDTH).replace("\xa0", " "), yaml.SafeLoader)
     except yaml.MarkedYAMLError as error:
         raise InputError(_syntax_message(path, text, error)) from error
     except (yaml.YAMLError, ValueError, OverflowError) as error:
@@ -31,24 +36,29 @@ def read_yaml(path: str | Path) -> dict[str, Any]:
         raise InputError(f"{path}: is nested more than {MAX_YAML_DEPTH} deep") from None
     if root is None or root.tag == _NULL:
         return {}
+    converter = _Converter(path)
     if not isinstance(root, yaml.MappingNode):
-        raise InputError(
-            f"{path}:{root.start_mark.line + 1}: expected `key: value` lines, with a space after the colon"
-        )
-    return _Converter(path).value(root, 0)
+        raise converter.refuse(root, "expected `key: value` lines, with a space after the colon")
+    converter.admit(root, depth=0)
+    return converter.mapping(root, depth=1)
 
 
 def _syntax_message(path: str | Path, text: str, error: yaml.MarkedYAMLError) -> str:
     # An unclosed bracket or a missing colon is noticed lines later; the context says where it began.
     began_earlier = error.context_mark and "block" not in (error.context or "")
     mark = error.context_mark if began_earlier else error.problem_mark
-    number = mark.line if mark else 0
-    line = "".join(text.splitlines()[number : number + 1]).strip()[:80]
-    advice = ". Write Windows paths with / or without double quotes" if "\\" in line else ""
+    line_index = mark.line if mark else 0
+    lines = text.splitlines()
+    line = ""
+    if line_index < len(lines):
+        line = lines[line_index].strip()[:_LONGEST_LINE_SHOWN]
+    advice = ""
+    if "\\" in line:
+        advice += ". Write Windows paths with / or without double quotes"
     if "\n\t" in text:
         advice += ". Indent with spaces, not tabs"
     cause = ", ".join(filter(None, (error.context, error.problem)))
-    return f"{path}:{number + 1}: {line!r} is not valid YAML: {cause}{advice}"
+    return f"{path}:{line_index + 1}: {line!r} is not valid YAML: {cause}{advice}"
 
 
 class _Converter:
@@ -61,23 +71,28 @@ class _Converter:
     def refuse(self, node: yaml.Node, reason: str) -> InputError:
         return InputError(f"{self.path}:{node.start_mark.line + 1}: {reason}")
 
-    def value(self, node: yaml.Node, depth: int) -> Any:
+    def admit(self, node: yaml.Node, depth: int) -> None:
         self.values_left -= 1
         if self.values_left < 0:
             raise self.refuse(node, f"expands to more than {MAX_YAML_VALUES:,} values")
         if depth > MAX_YAML_DEPTH:
             raise self.refuse(node, f"is nested more than {MAX_YAML_DEPTH} deep, or refers to itself")
-        if not node.tag.startswith("tag:yaml.org,2002:") or "python/" in node.tag:
+        if not node.tag.startswith(_STANDARD_TAG) or "python/" in node.tag:
             raise self.refuse(node, f"the tag {node.tag!r} is not allowed; write plain values")
+
+    def value(self, node: yaml.Node, depth: int) -> YamlValue:
+        self.admit(node, depth)
         if isinstance(node, yaml.SequenceNode):
             return [self.value(item, depth + 1) for item in node.value]
         if isinstance(node, yaml.MappingNode):
             return self.mapping(node, depth + 1)
-        return None if not node.value or (node.tag == _NULL and depth == 1) else node.value
+        if node.tag == _NULL and depth == 1:  # deeper down, `null` may be a class's name
+            return None
+        return node.value or None
 
-    def mapping(self, node: yaml.MappingNode, depth: int) -> dict[str, Any]:
-        own: dict[str, Any] = {}
-        merged: dict[str, Any] = {}
+    def mapping(self, node: yaml.MappingNode, depth: int) -> dict[str, YamlValue]:
+        own: dict[str, YamlValue] = {}
+        merged: dict[str, YamlValue] = {}
         for key, item in node.value:
             if not isinstance(key, yaml.ScalarNode):
                 raise self.refuse(key, "a key must be plain text")
@@ -87,7 +102,8 @@ class _Converter:
             if key.tag != _MERGE:
                 own[key.value] = value
                 continue
-            for source in reversed(value) if isinstance(value, list) else [value]:
+            sources = value if isinstance(value, list) else [value]
+            for source in reversed(sources):
                 if not isinstance(source, dict):
                     raise self.refuse(key, "<< merges only `key: value` blocks")
                 merged |= source

@@ -1,69 +1,79 @@
 """COCO JSON: one file for many images, with boxes as pixel `x, y, w, h`."""
 
-import json
-import math
+import re
 from collections import Counter
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeVar
 
 from ...utils.errors import InputError, as_input_error
 from ..dataset import Kind
-from ..files.text import read_text
+from ..files.text import read_json, read_start
 from ..limits import MAX_JSON_BYTES
-from .annotations import Annotations, Collector, class_name, is_set, number, shown
+from .annotations import NO_IMAGE, Annotations, AnnotationsBuilder
+from .base import BoxFormat, LabelFormat, ReadSettings
+from .geometry import Corners, box_around_points, box_around_rotated
+from .values import class_name, is_set, number, shown
 
-_MAX_EXACT_ID = 2**53
+JsonObject = dict[str, Any]
+Value = TypeVar("Value")
+
+_MAX_EXACT_ID = 2**53  # the table holds floats
+_TOP_LEVEL_LIST = re.compile(rb'"(images|annotations|categories)"\s*:\s*\[')
 
 
-def read_coco(file: str) -> Annotations:
-    """Read the images, categories and boxes of a JSON file. A fault that no single image owns raises InputError."""
-    images, categories, labels = _lists(file)
+def starts_like_coco(file: str) -> bool:
+    """Say whether a JSON file may be COCO's, without parsing it."""
+    try:
+        return _TOP_LEVEL_LIST.search(read_start(file)) is not None
+    except InputError:
+        return True  # reading it will say what is wrong
+
+
+def read_coco(files: Sequence[str], _settings: ReadSettings) -> Annotations:
+    """Read the images, categories and boxes of one JSON file. A fault that no single image owns raises InputError."""
+    (file,) = files
+    document = read_json(file, MAX_JSON_BYTES, _without_mask)
     with as_input_error(file):
+        images = _objects(document, "images")
+        categories = _objects(document, "categories")
+        labels = _objects(document, "annotations")
         names = _category_names(categories)
-        image_index = _positions(images, "image")
+        image_indices = _indices_by_id(images, "image")
         file_names = [_text(image, "file_name", "image") for image in images]
-    collector = Collector(len(images))
+
+    builder = AnnotationsBuilder(len(images))
     for index, image in enumerate(images):
         try:
-            collector.stated_sizes[index] = [number(image.get(side) or 0, side) for side in ("width", "height")]
+            builder.stated_sizes[index] = [number(image.get(side) or 0, side) for side in ("width", "height")]
         except ValueError as error:
-            collector.problems.append((index, f"{file}: image {file_names[index]}: {error}"))
+            builder.problems.append((index, f"{file}: image {file_names[index]}: {error}"))
     for position, label in enumerate(labels):
-        own_id, index = label.get("id"), -1
-        place = own_id if isinstance(own_id, int) and abs(own_id) < _MAX_EXACT_ID else position
+        label_id = label.get("id")
+        if not isinstance(label_id, int) or abs(label_id) >= _MAX_EXACT_ID:
+            label_id = position
+        index = NO_IMAGE
         try:
-            index = _look_up(label, "image_id", image_index, "images")
-            kind = Kind.CROWD if is_set(label.get("iscrowd"), "iscrowd") else Kind.OBJECT
+            index = _look_up(label, "image_id", image_indices, "images")
+            kind = _kind(label)
             name = _look_up(label, "category_id", names, "categories")
             box = _box(label)
             if degrees := _rotation(label):
-                box = _enclosing(box, degrees)
-                collector.repairs["rotated boxes read as upright ones"] += 1
-            collector.add(index, place, name, box, kind, number(label.get("area") or 0, "area"))
+                x, y, width, height = box
+                box = _as_xywh(box_around_rotated((x, y, x + width, y + height), degrees))
+                builder.repairs["rotated boxes read as upright ones"] += 1
+            area = number(label.get("area") or 0, "area")
+            builder.add(index, label_id, name, box, kind, area)
         except ValueError as error:
-            collector.problems.append((index, f"{file}: annotation {place}: {error}"))
-    annotations = collector.finish()
-    annotations.file_names, annotations.image_ids = file_names, list(image_index)
-    annotations.category_ids = {name: key for key, name in names.items()}
+            builder.problems.append((index, f"{file}: annotation {label_id}: {error}"))
+
+    annotations = builder.finish()
+    annotations.file_names = file_names
+    annotations.image_ids = list(image_indices)
+    annotations.category_ids = {name: int(category_id) for category_id, name in names.items()}
     return annotations
 
 
-def _lists(file: str) -> list[list[dict[str, Any]]]:
-    text = read_text(file, MAX_JSON_BYTES)
-    try:
-        document = json.loads(text, object_hook=_without_mask)
-    except json.JSONDecodeError as error:
-        raise InputError(f"{file}:{error.lineno}: is not valid JSON at column {error.colno}: {error.msg}") from error
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"{file}: is not valid JSON: {error}") from error
-    keys = ("images", "categories", "annotations")
-    for key in keys:
-        items = document.get(key) if isinstance(document, dict) else None
-        if not isinstance(items, list) or not all(isinstance(item, dict) for item in items):
-            raise InputError(f"{file}: is not a COCO detection dataset: it has no {key!r} list of objects")
-    return [document[key] for key in keys]
-
-
-def _without_mask(item: dict[str, Any]) -> dict[str, Any]:
+def _without_mask(item: JsonObject) -> JsonObject:
     """Drop outlines as they are parsed: they are most of the memory that COCO's own files would take."""
     if item.get("bbox"):
         item.pop("segmentation", None)
@@ -71,74 +81,103 @@ def _without_mask(item: dict[str, Any]) -> dict[str, Any]:
     return item
 
 
+def _objects(document: object, key: str) -> list[JsonObject]:
+    items = document.get(key) if isinstance(document, dict) else None
+    if not isinstance(items, list) or not all(isinstance(item, dict) for item in items):
+        raise ValueError(f"is not a COCO detection dataset: it has no {key!r} list of objects")
+    return items
+
+
 def _identifier(value: object, what: str) -> int | str:
     """Tools write one id as 7, 7.0 or "7", even within a file."""
-    if type(value) is int or (isinstance(value, float) and value.is_integer()):
+    if type(value) is int:
+        return value
+    if isinstance(value, float) and value.is_integer():
         return int(value)
     if isinstance(value, str):
         return int(value) if value.isdecimal() else value
     raise ValueError(f"{what} is {shown(value)}, not a whole number or text")
 
 
-def _positions(items: list[dict[str, Any]], what: str) -> dict[int | str, int]:
-    positions: dict[int | str, int] = {}
-    for position, item in enumerate(items):
-        key = _identifier(item.get("id"), f"the id of {what} {shown(item)}")
-        if positions.setdefault(key, position) != position:
-            raise ValueError(f"{what} id {key!r} is given twice")
-    return positions
+def _indices_by_id(items: Sequence[JsonObject], what: str) -> dict[int | str, int]:
+    indices: dict[int | str, int] = {}
+    for index, item in enumerate(items):
+        item_id = _identifier(item.get("id"), f"the id of {what} {shown(item)}")
+        if item_id in indices:
+            raise ValueError(f"{what} id {item_id!r} is given twice")
+        indices[item_id] = index
+    return indices
 
 
-def _text(item: dict[str, Any], key: str, what: str) -> str:
+def _text(item: JsonObject, key: str, what: str) -> str:
     value = item.get(key)
     if not isinstance(value, str | int) or not str(value).strip():
         raise ValueError(f"{what} {shown(item)} has no {key}")
     return str(value).strip()
 
 
-def _category_names(categories: list[dict[str, Any]]) -> dict[int, str]:
-    names = {}
-    for key, position in _positions(categories, "category").items():
-        if not isinstance(key, int):
-            raise ValueError(f"category id {shown(key)} is not a whole number")
-        names[key] = class_name(_text(categories[position], "name", "category"))
-    # Roboflow's unused first category often has a real class's name. The last of a name keeps it.
+def _category_names(categories: Sequence[JsonObject]) -> dict[int | str, str]:
+    """Return each category's name by its id. No two are the same."""
+    names: dict[int | str, str] = {}
+    for category_id, index in _indices_by_id(categories, "category").items():
+        if not isinstance(category_id, int):
+            raise ValueError(f"category id {shown(category_id)} is not a whole number")
+        names[category_id] = class_name(_text(categories[index], "name", "category"))
+    # Roboflow's unused first category often has a real class's name. The last category with a name keeps it.
     still_to_come = Counter(names.values())
-    for key in sorted(names):
-        still_to_come[names[key]] -= 1
-        if still_to_come[names[key]]:
-            names[key] += f" ({key})"
+    for category_id, name in sorted(names.items()):
+        still_to_come[name] -= 1
+        if still_to_come[name]:
+            names[category_id] = f"{name} ({category_id})"
     return names
 
 
-def _look_up(label: dict[str, Any], key: str, known: dict[Any, Any], where: str) -> Any:
+def _look_up(label: JsonObject, key: str, known: Mapping[int | str, Value], where: str) -> Value:
     wanted = _identifier(label.get(key), key)
     if wanted not in known:
         raise ValueError(f"{key} {shown(wanted)} is not among the {where}")
     return known[wanted]
 
 
-def _rotation(label: dict[str, Any]) -> float:
+def _kind(label: JsonObject) -> Kind:
+    return Kind.CROWD if is_set(label.get("iscrowd"), "iscrowd") else Kind.OBJECT
+
+
+def _rotation(label: JsonObject) -> float:
     """CVAT writes a rotated box as it was before turning about its centre, with the degrees among its attributes."""
     attributes = label.get("attributes")
-    degrees = attributes.get("rotation") if isinstance(attributes, dict) else None
-    return degrees % 180 if isinstance(degrees, float) and label.get("bbox") else 0
+    if not isinstance(attributes, dict) or not label.get("bbox"):
+        return 0
+    degrees = attributes.get("rotation")
+    return degrees % 180 if isinstance(degrees, float) else 0
 
 
-def _enclosing(box: list[float], degrees: float) -> list[float]:
-    x, y, width, height = box
-    cos, sin = abs(math.cos(math.radians(degrees))), abs(math.sin(math.radians(degrees)))
-    across, down = width * cos + height * sin, width * sin + height * cos
-    return [x + (width - across) / 2, y + (height - down) / 2, across, down]
-
-
-def _box(label: dict[str, Any]) -> list[float]:
-    box, outlines = label.get("bbox"), label.get("segmentation")
+def _box(label: JsonObject) -> list[float]:
+    """Return `x, y, w, h` from the label's box or, if that is empty, from its polygons."""
+    box = label.get("bbox")
     if isinstance(box, list) and len(box) == 4:
         return [number(value, "the bbox value") for value in box]
-    if not box and isinstance(outlines, list) and all(isinstance(o, list) and len(o) % 2 == 0 for o in outlines):
-        points = [number(value, "the segmentation value") for outline in outlines for value in outline]
-        if points and math.isfinite(sum(points)):
-            left, top = min(points[::2]), min(points[1::2])
-            return [left, top, max(points[::2]) - left, max(points[1::2]) - top]
+    polygons = label.get("segmentation")
+    if not box and isinstance(polygons, list) and all(map(_is_polygon, polygons)):
+        coordinates = [number(value, "the segmentation value") for polygon in polygons for value in polygon]
+        if coordinates:
+            return _as_xywh(box_around_points(coordinates))
     raise ValueError(f"bbox is {shown(box)}, not [x, y, width, height]")
+
+
+def _is_polygon(value: object) -> bool:
+    return isinstance(value, list) and len(value) % 2 == 0
+
+
+def _as_xywh(box: Corners) -> list[float]:
+    left, top, right, bottom = box
+    return [left, top, right - left, bottom - top]
+
+
+COCO = LabelFormat(
+    name="COCO",
+    suffix=".json",
+    box_format=BoxFormat.PIXEL_XYWH,
+    read=read_coco,
+    location="{file}: annotation {location}",
+)

@@ -6,7 +6,7 @@ from ...utils.errors import InputError
 from ..files.paths import KEY_ALIASES, SPLITS
 from ..files.text import read_text
 from ..limits import MAX_YAML_BYTES
-from .annotations import shown
+from .values import shown
 
 _YAML_KEYS = {"classes": "nc", "names": "names"} | {split: split for split in SPLITS} | KEY_ALIASES
 
@@ -14,13 +14,14 @@ _YAML_KEYS = {"classes": "nc", "names": "names"} | {split: split for split in SP
 def read_darknet_data(path: Path) -> dict[str, str]:
     """Return the settings that describe the dataset, under a dataset YAML's keys."""
     settings = {}
-    for line_number, line in enumerate(read_text(path, MAX_YAML_BYTES).splitlines(), 1):
+    lines = read_text(path, MAX_YAML_BYTES).splitlines()
+    for line_number, line in enumerate(lines, 1):
         line = line.partition(" #")[0].strip()
-        if not line or line[0] in "#;":
+        if not line or line.startswith(("#", ";")):
             continue
-        typed_key, equals, value = (part.strip() for part in line.partition("="))
-        if not equals:
+        if "=" not in line:
             raise InputError(f"{path}:{line_number}: expected `key = value`, not {shown(line)}")
+        typed_key, value = map(str.strip, line.split("=", 1))
         key = _YAML_KEYS.get(typed_key.lower())
         if key in settings:
             raise InputError(f"{path}:{line_number}: {typed_key!r} is given twice; keep one")

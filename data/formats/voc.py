@@ -1,5 +1,6 @@
-"""Pascal VOC: one XML file an image, with boxes as pixel corners."""
+"""Pascal VOC: one XML file per image, with boxes as pixel corners."""
 
+import re
 from collections.abc import Sequence
 from xml.etree.ElementTree import Element, TreeBuilder
 from xml.parsers import expat
@@ -9,51 +10,63 @@ from ..dataset import Kind
 from ..files.bulk import map_files, or_error
 from ..files.text import read_bytes
 from ..limits import MAX_LABEL_FILE_BYTES
-from .annotations import Annotations, Collector, class_name, is_set, number
+from .annotations import Annotations, AnnotationsBuilder
+from .base import BoxFormat, PerImageFormat, ReadSettings
+from .values import class_name, is_set, number
 
-_CORNERS = ("xmin", "ymin", "xmax", "ymax")
+_OBJECT_TAG = re.compile(rb"<object[\s>]", re.IGNORECASE)
 
 
-def read_voc(files: Sequence[str]) -> Annotations:
-    """Read one XML file an image. An object's parts are not objects."""
-    collector = Collector(len(files))
+def read_voc(files: Sequence[str], _settings: ReadSettings) -> Annotations:
+    """Read one XML file per image. An object's parts are not objects."""
+    builder = AnnotationsBuilder(len(files))
     for image, root in enumerate(map_files(or_error(_parse), files, "Reading labels")):
         if isinstance(root, InputError):
-            collector.problems.append((image, str(root)))
+            builder.problems.append((image, str(root)))
             continue
-        for element in [*root.findall("size")[:1], *root.findall("object"), *root.findall("objects/object")]:
+        sizes = root.findall("size")
+        objects = root.findall("object") + root.findall("objects/object")
+        for element in sizes[:1] + objects:
             line = int(element.attrib["line"])
             try:
                 if element.tag == "size":
-                    sides = [number(_text(element, side) or 0, f"<{side}>") for side in ("width", "height")]
-                    collector.stated_sizes[image] = sides
-                elif len(element):  # some tools write an empty <object/> for a background
-                    collector.add(image, line, *_label(element))
+                    builder.stated_sizes[image] = _size(element)
+                elif len(element):  # some tools write an empty <object/> for a background image
+                    _add_object(builder, image, line, element)
             except ValueError as error:
-                collector.problems.append((image, f"{files[image]}:{line}: {error}"))
-    return collector.finish()
+                builder.problems.append((image, f"{files[image]}:{line}: {error}"))
+    return builder.finish()
 
 
 def _text(element: Element, tag: str) -> str:
     return (element.findtext(tag) or "").strip()
 
 
-def _label(element: Element) -> tuple[str, list[float], Kind]:
-    name, boxes = class_name(_text(element, "name")), element.findall("bndbox")
+def _size(element: Element) -> list[float]:
+    return [number(_text(element, side) or 0, f"<{side}>") for side in ("width", "height")]
+
+
+def _add_object(builder: AnnotationsBuilder, image: int, line: int, element: Element) -> None:
+    name = class_name(_text(element, "name"))
     if not name:
         raise ValueError("an <object> has no <name>")
+    boxes = element.findall("bndbox")
     if len(boxes) != 1:
         raise ValueError(f"the object {name!r} has {len(boxes)} <bndbox> elements, not one")
-    corners = [number(_text(boxes[0], corner), f"<{corner}>") for corner in _CORNERS]
-    return name, corners, Kind.DIFFICULT if is_set(_text(element, "difficult"), "<difficult>") else Kind.OBJECT
+    left, top, right, bottom = (number(_text(boxes[0], tag), f"<{tag}>") for tag in ("xmin", "ymin", "xmax", "ymax"))
+    box = left, top, right, bottom
+    is_difficult = is_set(_text(element, "difficult"), "<difficult>")
+    builder.add(image, line, name, box, Kind.DIFFICULT if is_difficult else Kind.OBJECT)
 
 
 def _parse(file: str) -> Element:
     """Return the <annotation> element. Tags are lower-cased, and each element has its `line` as an attribute."""
     data = read_bytes(file, MAX_LABEL_FILE_BYTES)
     # XML forbids space before its declaration, which is where a script's template often has some.
-    blank_lines = data.count(b"\n", 0, len(data) - len(data.lstrip()))
-    builder, parser = TreeBuilder(), expat.ParserCreate()
+    document = data.lstrip()
+    blank_lines = data.count(b"\n", 0, len(data) - len(document))
+    tree = TreeBuilder()
+    parser = expat.ParserCreate()
 
     def line() -> str:
         return str(blank_lines + parser.CurrentLineNumber)
@@ -62,15 +75,30 @@ def _parse(file: str) -> Element:
         raise ValueError("entity declarations are not allowed")
 
     parser.buffer_text = True
-    parser.StartElementHandler = lambda tag, _: builder.start(tag.lower(), {"line": line()})
-    parser.EndElementHandler = lambda tag: builder.end(tag.lower())
-    parser.CharacterDataHandler = builder.data
+    parser.StartElementHandler = lambda tag, _: tree.start(tag.lower(), {"line": line()})
+    parser.EndElementHandler = lambda tag: tree.end(tag.lower())
+    parser.CharacterDataHandler = tree.data
     parser.EntityDeclHandler = refuse_entity
     try:
-        parser.Parse(data.lstrip(), True)
+        parser.Parse(document, True)
     except (expat.ExpatError, ValueError, LookupError) as error:
-        raise InputError(f"{file}:{line()}: is not valid UTF-8 XML: {str(error).partition(': line')[0]}") from error
-    root = builder.close()
+        reason = str(error).partition(": line")[0]
+        raise InputError(f"{file}:{line()}: is not valid UTF-8 XML: {reason}") from error
+    root = tree.close()
     if root.tag != "annotation":
         raise InputError(f"{file}: is not Pascal VOC: it starts with <{root.tag}>, not <annotation>")
     return root
+
+
+def _is_empty(file: str) -> bool:
+    return _OBJECT_TAG.search(read_bytes(file, MAX_LABEL_FILE_BYTES)) is None
+
+
+VOC = PerImageFormat(
+    name="VOC",
+    suffix=".xml",
+    box_format=BoxFormat.PIXEL_XYXY,
+    read=read_voc,
+    names_its_classes=True,
+    is_empty=_is_empty,
+)

@@ -1,7 +1,8 @@
-"""YOLO text: one row a label, `class cx cy w h [confidence]` or `class x1 y1 x2 y2 x3 y3 ...`, all normalised."""
+"""YOLO text: one row per label, `class cx cy w h [confidence]` or `class x1 y1 x2 y2 x3 y3 ...`, all normalised."""
 
-import math
+import os
 import re
+from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
@@ -10,10 +11,16 @@ from ...utils.errors import InputError
 from ..files.bulk import map_files, or_error
 from ..files.text import read_text
 from ..limits import MAX_LABEL_FILE_BYTES, MAX_OBJECTS_AN_IMAGE
-from .annotations import Annotations, Collector, Word, number, shown
+from .annotations import Annotations, AnnotationsBuilder, ClassKey
+from .base import BoxFormat, PerImageFormat, ReadSettings
+from .geometry import box_around_points
 from .poses import PoseTally
+from .values import number, shown
 
+_BOX_VALUES = 4
 _MAX_WORDS_IN_A_NAME = 12
+_SHORTEST_ROW = "0 1 1 1 1"
+_NUMBER_LIKE = re.compile(r"0\d+|nan|inf|infinity", re.IGNORECASE)
 _POSE_ADVICE = "Give the dataset YAML a `kpt_shape` such as [17, 3], or `kpt_shape: []` if they are polygons"
 
 
@@ -38,48 +45,52 @@ def format_rows(
     return "".join(template % tuple(row) + "\n" for row in np.column_stack(columns).tolist())
 
 
-def read_yolo(files: Sequence[str], names: Sequence[str], keypoints: bool | None) -> Annotations:
-    """Read one label file an image, "" where it has none.
+def read_yolo(files: Sequence[str], settings: ReadSettings) -> Annotations:
+    """Read one label file per image, "" where it has none.
 
-    With `keypoints`, values after the box are passed over. If it is None, rows that look like a pose's are refused.
+    If the dataset has keypoints, the values after the box are passed over. If it does not say, rows that look like a
+    pose's are refused.
     """
-    collector = Collector(len(files))
-    parser = _RowParser(collector, names, bool(keypoints))
+    builder = AnnotationsBuilder(len(files))
+    parser = _RowParser(settings, builder.repairs)
     first_pose = ""
     for image, lines in enumerate(map_files(or_error(_read_lines), files, "Reading labels")):
         if isinstance(lines, InputError):
-            collector.problems.append((image, str(lines)))
+            builder.problems.append((image, str(lines)))
             continue
         for line_number, line in enumerate(lines, 1):
             try:
                 if row := parser.parse(line):
-                    collector.add(image, line_number, *row)
+                    class_key, box = row
+                    builder.add(image, line_number, class_key, box)
             except ValueError as error:
-                collector.problems.append((image, f"{files[image]}:{line_number}: {error}"))
+                builder.problems.append((image, f"{files[image]}:{line_number}: {error}"))
             if parser.poses.is_evident and not first_pose:
                 first_pose = f"{files[image]}:{line_number}"
-    annotations = collector.finish()
-    if keypoints is None and parser.poses.prevail(len(annotations.table)):
+    annotations = builder.finish()
+    if settings.has_keypoints is None and parser.poses.prevail(len(annotations.table)):
         raise InputError(f"{first_pose}: the rows look like boxes with keypoints. {_POSE_ADVICE}")
     return annotations
 
 
 def _read_lines(file: str) -> list[str]:
-    lines = read_text(file, MAX_LABEL_FILE_BYTES).splitlines() if file else []
+    if not file:
+        return []
+    lines = read_text(file, MAX_LABEL_FILE_BYTES).splitlines()
     if len(lines) > MAX_OBJECTS_AN_IMAGE:
-        raise InputError(f"{file}: {len(lines):,} rows is past the limit of {MAX_OBJECTS_AN_IMAGE:,} an image")
+        raise InputError(f"{file}: {len(lines):,} rows is past the limit of {MAX_OBJECTS_AN_IMAGE:,} per image")
     return lines
 
 
 class _RowParser:
-    def __init__(self, collector: Collector, names: Sequence[str], keypoints: bool) -> None:
-        self.repairs = collector.repairs
-        self.names = {" ".join(_fields(name)): name for name in names}
-        self.number_like_names = {name for name in names if re.fullmatch(r"0\d+|nan|inf|infinity", name, re.IGNORECASE)}
-        self.keypoints = keypoints
+    def __init__(self, settings: ReadSettings, repairs: Counter[str]) -> None:
+        self.repairs = repairs
+        self.names = {" ".join(_fields(name)): name for name in settings.names}  # by how a row would hold them
+        self.number_like_names = set(filter(_NUMBER_LIKE.fullmatch, settings.names))
+        self.has_keypoints = settings.has_keypoints
         self.poses = PoseTally()
 
-    def parse(self, line: str) -> tuple[Word, Sequence[float]] | None:
+    def parse(self, line: str) -> tuple[ClassKey, Sequence[float]] | None:
         """Return a row's class and `cx, cy, w, h`, or None for a blank or a comment."""
         try:  # nearly every row is this plain
             index, x, y, width, height = line.split()
@@ -90,45 +101,55 @@ class _RowParser:
         fields = _fields(line)
         if not fields:
             return None
-        word, used = self.class_word(fields)
-        return word, self.box(_numbers(fields[used:]), line)
+        class_key, field_count = self._class(fields)
+        values = [number(field, "the value") for field in fields[field_count:]]
+        return class_key, self._box(values, line)
 
-    def class_word(self, fields: list[str]) -> tuple[Word, int]:
+    def _class(self, fields: list[str]) -> tuple[ClassKey, int]:
         """Return the class that starts a row, and how many fields it takes. A plain number is always an index."""
-        try:
-            index = None if fields[0] in self.number_like_names else number(fields[0], "class")
-        except ValueError:
-            index = None
-        if index is None or (len(fields) > 1 and fields[1][0].isalpha()):
-            for used in range(min(len(fields) - 4, _MAX_WORDS_IN_A_NAME), 0, -1):
-                if name := self.names.get(" ".join(fields[:used])):
-                    return name, used
+        index = self._index(fields[0])
+        word_count = 1
+        while word_count < len(fields) and fields[word_count][0].isalpha():
+            word_count += 1
+        if index is None or word_count > 1:
+            longest = min(len(fields) - _BOX_VALUES, _MAX_WORDS_IN_A_NAME)
+            for field_count in range(longest, 0, -1):
+                if name := self.names.get(" ".join(fields[:field_count])):
+                    return name, field_count
+        if index is None and word_count == len(fields):  # a header, perhaps
+            return fields[0], 1
         if index is None:
-            used = next((n for n, field in enumerate(fields) if n and not field[0].isalpha()), 1)
-            return " ".join(fields[:used]), used
+            return " ".join(fields[:word_count]), word_count
         if not index.is_integer():
             raise ValueError(f"class {fields[0]} is not a whole number")
         return int(index), 1
 
-    def box(self, values: list[float], line: str) -> Sequence[float]:
-        count = len(values)
-        if count == 4 or (self.keypoints and count > 4):
-            return values[:4]
-        if count == 5:
-            if not 0 <= values[4] <= 1:
-                raise ValueError(f"the sixth column is {values[4]:g}, which is not a confidence from 0 to 1")
+    def _index(self, field: str) -> float | None:
+        if field in self.number_like_names:
+            return None
+        try:
+            return number(field, "class")
+        except ValueError:
+            return None
+
+    def _box(self, values: list[float], line: str) -> Sequence[float]:
+        """Return `cx, cy, w, h` from the numbers after a row's class."""
+        box = values[:_BOX_VALUES]
+        extras = values[_BOX_VALUES:]
+        if len(box) == _BOX_VALUES and (self.has_keypoints or not extras):
+            return box
+        if len(extras) == 1:
+            if not 0 <= extras[0] <= 1:
+                raise ValueError(f"the sixth column is {extras[0]:g}, which is not a confidence from 0 to 1")
             self.repairs["confidences ignored"] += 1
-            return values[:4]
-        if count > 5:
+            return box
+        if extras:
             self.poses.add(values)
-        if count < 4 or count % 2:
-            raise ValueError(
-                f"{shown(line.strip())} has {count} numbers after the class, not 4 (a box) or 3+ pairs (a polygon)"
-            )
-        if not math.isfinite(sum(values)):
-            raise ValueError(f"{shown(line.strip())} holds a value that is not a finite number")
+        if not extras or len(values) % 2:
+            expected = "4 (a box) or 3+ pairs (a polygon)"
+            raise ValueError(f"{shown(line.strip())} has {len(values)} numbers after the class, not {expected}")
+        left, top, right, bottom = box_around_points(values)
         self.repairs["polygons read as boxes"] += 1
-        left, right, top, bottom = min(values[::2]), max(values[::2]), min(values[1::2]), max(values[1::2])
         return (left + right) / 2, (top + bottom) / 2, right - left, bottom - top
 
 
@@ -136,17 +157,32 @@ def _fields(line: str) -> list[str]:
     """Split at spaces, tabs, semicolons and commas. Commas are decimal ones where the row is whole without them."""
     if line.lstrip().startswith("#"):
         return []
-    line = line.partition(" #")[0].replace(";", " ").replace('"', " ")
+    line = line.partition(" #")[0]
+    line = line.replace(";", " ").replace('"', " ")
     fields = line.split()
     if "," not in line:
         return fields
-    decimal_commas = len(fields) >= 5 and not any("." in f or f[0] == "," or f[-1] == "," for f in fields[-4:])
-    if decimal_commas:
+    if len(fields) > _BOX_VALUES and all(map(_may_have_decimal_comma, fields[-_BOX_VALUES:])):
         return fields
     if ",," in "".join(fields).rstrip(","):  # an empty cell would shift the later columns
-        return [cell.strip() or "(empty)" for cell in line.rstrip(", \t").split(",")]
+        cells = line.rstrip(", \t").split(",")
+        return [cell.strip() or "(empty)" for cell in cells]
     return line.replace(",", " ").split()
 
 
-def _numbers(fields: list[str]) -> list[float]:
-    return [number(field, "the value") for field in fields]
+def _may_have_decimal_comma(field: str) -> bool:
+    return "." not in field and field == field.strip(",")
+
+
+def _is_empty(file: str) -> bool:
+    return os.path.getsize(file) < len(_SHORTEST_ROW)
+
+
+YOLO = PerImageFormat(
+    name="YOLO",
+    suffix=".txt",
+    box_format=BoxFormat.NORMALISED_CXCYWH,
+    read=read_yolo,
+    names_its_classes=False,
+    is_empty=_is_empty,
+)

@@ -1,1 +1,9 @@
-"""Which files make a split. A description, given or discovered, leads to images, each paired with its labels."""
+"""Which files make a split, and which labels belong to each image. Three ordered lists of named rules decide.
+
+1. `description` reads a YAML or `.data` file. For a plain folder, `discovery` tries the `SPLIT_RULES` of `split_rules`.
+2. `label_sources` lists each split's images and applies its `LABEL_RULES`: a label file in its usual place (`pairing`,
+   with the `PLACE_RULES` of `label_places`), a COCO JSON (`coco_files`), or any other file (`stray_labels`).
+3. The result is a list of `parts.Part`: images with their labels as written, which `reading` then checks.
+
+A new layout is one entry in one of these lists. `class_names` finds and checks the names of the classes.
+"""

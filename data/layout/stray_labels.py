@@ -3,94 +3,147 @@
 import os
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from dataclasses import dataclass, field
 from urllib.parse import unquote
 
 from ...utils.errors import InputError
-from ..files.paths import Finder, folded, folders_above, split_named, stem, suffix
+from ..files.finder import Finder
+from ..files.paths import folded, folders_above, is_within, split_named, stem, suffix
 from ..images import IMAGE_SUFFIXES
-from .pairing import IMAGE_FOLDERS, LABEL_FOLDERS, NOT_LABELS, Pairs, pair_labels
+from .folder_names import IMAGE_FOLDERS, LABEL_FOLDERS, is_image_folder
+from .pairing import NOT_LABELS, Pairs, pair_labels
 
 _LABEL_TREE = re.compile(rf"({'|'.join(LABEL_FOLDERS)})([-_ ].*)?", re.IGNORECASE)  # makesense: labels_PROJECT_DATE
+
+
+@dataclass
+class _Group:
+    """Images and unused label files that have one name."""
+
+    images: list[str] = field(default_factory=list)
+    files: list[str] = field(default_factory=list)
 
 
 def pair_strays(unlabelled: dict[str, int], pairs: Pairs, entry: str, root: str, finder: Finder) -> int:
     """Give images, by their index in `pairs`, the unused label file of their name. Return how many got one."""
     label_trees, image_trees = _trees(unlabelled, entry, root, finder)
-    wanted = {_key(image) for image in unlabelled}
-    files = [
-        os.path.join(folder, name)
-        for folder in _walk(label_trees, finder)
-        for name in finder.listing(folder).files
-        if name not in pairs.used[folder] and suffix(name) in pairs.suffixes
-        if _key(name) in wanted and not NOT_LABELS.match(name)
-    ]
+    wanted = set(map(_common_name, unlabelled))
+    files = _unused_files(label_trees, wanted, pairs, finder)
     if not files:
         return 0
     # Splits reuse names, so such a file often has an image of its own that is not among ours.
-    around = [os.path.join(f, name) for f in _walk(image_trees, finder) for name in finder.listing(f).images]
-    used = pair_labels(around, pairs.suffixes, finder).used
+    nearby_images = [image for folder in _walk(image_trees, finder) for image in finder.images(folder)]
+    used = pair_labels(nearby_images, pairs.formats, finder).used
     files = [file for file in files if os.path.basename(file) not in used[os.path.dirname(file)]]
+    rivals = [image for image in nearby_images if _common_name(image) in wanted]
+
     top = os.path.commonpath([*label_trees, *unlabelled])
-    namesakes = dict.fromkeys([*unlabelled, *(image for image in around if _key(image) in wanted)])
+    suffixes = [label_format.suffix for label_format in pairs.formats]
     count = 0
-    for images, found in _groups(namesakes, files, top):
-        for image in filter(unlabelled.__contains__, images):
+    for group in _groups(dict.fromkeys([*unlabelled, *rivals]), files, top):
+        for image in group.images:
+            if image not in unlabelled:
+                continue
             index = unlabelled[image]
-            if doubt := _doubt(image, images, found, top):
-                pairs.problems.append((index, f"{found[0]}: {doubt}; arrange the labels as the images are"))
-            for file in sorted(found[:2], key=lambda file: pairs.suffixes.index(suffix(file))):
+            if doubt := _doubt(image, group, top):
+                pairs.problems.append((index, f"{group.files[0]}: {doubt}; arrange the labels as the images are"))
+            else:
+                count += 1
+            for file in sorted(group.files[: len(suffixes)], key=lambda file: suffixes.index(suffix(file))):
                 pairs.offer(index, file)
-            count += not doubt
     return count
 
 
-def _key(path: str) -> str:
+def _common_name(path: str) -> str:
     """Return what a.jpg, A.txt and a.jpg.txt have in common."""
-    name = stem(folded(unquote(path.rpartition(os.sep)[2])))
+    file_name = path.rpartition(os.sep)[2]
+    name = stem(folded(unquote(file_name)))
     return stem(name) if suffix(name) in IMAGE_SUFFIXES else name
 
 
 def _trees(images: Iterable[str], entry: str, root: str, finder: Finder) -> tuple[list[str], list[str]]:
     """Return the folders under which these images' labels may be, and those with other images that could own them."""
-    label_trees = [entry] if os.path.isdir(entry) else []
-    image_trees = list(label_trees)
-    folders = folders_above(images)
-    # Above the dataset, only the folder that holds `images` or the split itself has to do with it.
-    homes = {os.path.dirname(f) for f in folders if f == entry or os.path.basename(f).lower() in IMAGE_FOLDERS}
-    for home in sorted(homes | {folder for folder in folders if (folder + os.sep).startswith(root + os.sep)}):
+    label_trees = []
+    image_trees = []
+    if os.path.isdir(entry):
+        label_trees.append(entry)
+        image_trees.append(entry)
+    parents = set()
+    for folder in folders_above(images):
+        if is_within(folder, root):
+            parents.add(folder)
+        # Above the dataset, only the folder that holds `images` or the split itself has to do with it.
+        if folder == entry or is_image_folder(folder):
+            parents.add(os.path.dirname(folder))
+    for parent in sorted(parents):
         with suppress(InputError):  # it need not be readable
-            if names := list(filter(_LABEL_TREE.fullmatch, finder.listing(home).folders)):
-                label_trees += [os.path.join(home, name) for name in names]
-                image_trees += finder.subfolders(home, IMAGE_FOLDERS) or [home]
+            names = list(filter(_LABEL_TREE.fullmatch, finder.listing(parent).folders))
+            if names:
+                label_trees += [os.path.join(parent, name) for name in names]
+                image_trees += finder.subfolders(parent, IMAGE_FOLDERS) or [parent]
     return label_trees, image_trees
 
 
 def _walk(trees: Sequence[str], finder: Finder) -> list[str]:
-    return list(dict.fromkeys(folder for tree in trees for folder in finder.walk(tree, readable_only=True)))
+    folders = (folder for tree in trees for folder in finder.walk(tree, readable_only=True))
+    return list(dict.fromkeys(folders))
+
+
+def _unused_files(trees: Sequence[str], wanted: set[str], pairs: Pairs, finder: Finder) -> list[str]:
+    """Return the label files under these folders that have a wanted name and no image yet."""
+    suffixes = {label_format.suffix for label_format in pairs.formats}
+    files = []
+    for folder in _walk(trees, finder):
+        used = pairs.used[folder]
+        for name in finder.listing(folder).files:
+            if name in used or suffix(name) not in suffixes:
+                continue
+            if _common_name(name) in wanted and not NOT_LABELS.match(name):
+                files.append(os.path.join(folder, name))
+    return files
 
 
 def _split_of(path: str, top: str) -> str | None:
-    return next(filter(None, map(split_named, os.path.dirname(path)[len(top) :].split(os.sep)[::-1])), None)
+    """Return the split that the nearest of a file's folders below `top` is named for."""
+    folders = os.path.dirname(path)[len(top) :].split(os.sep)
+    for folder in reversed(folders):
+        if split := split_named(folder):
+            return split
+    return None
 
 
-def _groups(images: Collection[str], files: Sequence[str], top: str) -> list[tuple[list[str], list[str]]]:
-    """Return images and label files of one name. Where a split has both, they are a group of their own."""
-    sides = [{path: (_key(path), _split_of(path, top)) for path in paths} for paths in (images, files)]
-    on_both = set(sides[0].values()) & set(sides[1].values())
-    groups: dict[tuple[str, str | None], tuple[list[str], list[str]]] = defaultdict(lambda: ([], []))
-    for side, keys in enumerate(sides):
-        for path, key in keys.items():
-            groups[key if key in on_both else (key[0], None)][side].append(path)
-    return [group for group in groups.values() if all(group)]
+def _groups(images: Iterable[str], files: Iterable[str], top: str) -> list[_Group]:
+    """Return the groups that have both images and files. Where a split has both, they are a group of their own."""
+    image_keys = {image: (_common_name(image), _split_of(image, top)) for image in images}
+    file_keys = {file: (_common_name(file), _split_of(file, top)) for file in files}
+    complete = set(image_keys.values()) & set(file_keys.values())
+    groups: dict[tuple[str, str | None], _Group] = defaultdict(_Group)
+
+    def group_of(name: str, split: str | None) -> _Group:
+        if (name, split) in complete:
+            return groups[name, split]
+        return groups[name, None]
+
+    for image, (name, split) in image_keys.items():
+        group_of(name, split).images.append(image)
+    for file, (name, split) in file_keys.items():
+        group_of(name, split).files.append(file)
+    return [group for group in groups.values() if group.images and group.files]
 
 
-def _doubt(image: str, images: Sequence[str], files: Sequence[str], top: str) -> str:
-    if len(images) > 1:
-        return f"could belong to {image} or to {images[images[0] == image]}"
-    if other := next((file for file in files if stem(file) != stem(files[0])), None):
-        return f"this or {other} could hold the labels of {image}"
-    if len({_split_of(image, top), _split_of(files[0], top)} - {None}) > 1:
+def _doubt(image: str, group: _Group, top: str) -> str:
+    """Say why the group's first file may not be this image's, or return "" if it surely is."""
+    for rival in group.images:
+        if rival != image:
+            return f"could belong to {image} or to {rival}"
+    first = group.files[0]
+    for file in group.files:
+        if stem(file) != stem(first):
+            return f"this or {file} could hold the labels of {image}"
+    image_split = _split_of(image, top)
+    file_split = _split_of(first, top)
+    if image_split and file_split and image_split != file_split:
         return f"has no image, and {image} in another split has no labels"
     return ""

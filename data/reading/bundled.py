@@ -7,7 +7,7 @@ from itertools import product
 from pathlib import Path
 
 from ...utils.errors import InputError
-from ..layout.description import Description
+from ..layout.description import Description, Splits
 from .fetching import Archive, NotDownloadedError, fetch, is_unfinished
 
 
@@ -18,7 +18,9 @@ class _Layout:
 
 
 def _coco_layouts(folder: str) -> list[_Layout]:
-    json_file, images, labels = f"annotations/instances_{folder}.json", f"images/{folder}", f"labels/{folder}"
+    json_file = f"annotations/instances_{folder}.json"
+    images = f"images/{folder}"
+    labels = f"labels/{folder}"
     return [
         _Layout([json_file], [folder]),  # the JSON comes first because only it has crowds and areas
         _Layout([json_file], [images]),
@@ -27,8 +29,8 @@ def _coco_layouts(folder: str) -> list[_Layout]:
     ]
 
 
-def _voc_layouts(sets: Sequence[str], folders: Sequence[str]) -> list[_Layout]:
-    lists = [f"VOCdevkit/VOC{name[-4:]}/ImageSets/Main/{name[:-4]}.txt" for name in sets]
+def _voc_layouts(image_set: str, years: Sequence[int], folders: Sequence[str]) -> list[_Layout]:
+    lists = [f"VOCdevkit/VOC{year}/ImageSets/Main/{image_set}.txt" for year in years]
     return [
         _Layout(lists, []),
         _Layout([f"images/{name}" for name in folders], [f"labels/{name}" for name in folders]),
@@ -40,9 +42,9 @@ _LAYOUTS = {
     "coco": {"train": _coco_layouts("train2017"), "val": _coco_layouts("val2017")},
     "coco128": {split: [_Layout(["images/train2017"], ["labels/train2017"])] for split in ("train", "val")},
     "VOC": {
-        "train": _voc_layouts(["trainval2007", "trainval2012"], ["train2007", "val2007", "train2012", "val2012"]),
-        "val": _voc_layouts(["test2007"], ["test2007"]),
-        "test": _voc_layouts(["test2007"], ["test2007"]),
+        "train": _voc_layouts("trainval", [2007, 2012], ["train2007", "val2007", "train2012", "val2012"]),
+        "val": _voc_layouts("test", [2007], ["test2007"]),
+        "test": _voc_layouts("test", [2007], ["test2007"]),
     },
 }
 
@@ -60,10 +62,9 @@ _UNPACKS_TO = {
 
 def dataset_folders() -> list[Path]:
     """Return where bundled datasets are looked for. The last is where they are downloaded to."""
-    chosen = os.environ.get("YOLOV3_DATASETS")
-    return (
-        [Path(chosen).expanduser().absolute()] if chosen else [Path.cwd().parent / "datasets", Path.cwd() / "datasets"]
-    )
+    if chosen := os.environ.get("YOLOV3_DATASETS"):
+        return [Path(chosen).expanduser().absolute()]
+    return [Path.cwd().parent / "datasets", Path.cwd() / "datasets"]
 
 
 def is_bundled(description: Description, folder: Path) -> bool:
@@ -77,25 +78,34 @@ def is_bundled(description: Description, folder: Path) -> bool:
 def provide(description: Description, splits: Sequence[str]) -> Description:
     """Point a bundled dataset at the copy on this machine, first downloading what these splits lack."""
     name = description.source.stem
-    roots = [folder / name for folder in dataset_folders()]
-    for root in roots:
-        found = {split: entries for split, layouts in _LAYOUTS[name].items() if (entries := _entries(root, layouts))}
-        if found.keys() >= set(splits) and not is_unfinished(root):
-            return replace(description, root=str(root), splits=description.splits | found)
-    description = replace(description, root=str(root), splits=description.splits | found)
-    wanted: dict[str, str | None] = {}
-    for split, url in product(sorted(set(splits) - found.keys()), description.urls):
-        if sign := _UNPACKS_TO.get(Archive(url, root).name, {}).get(split):
-            wanted.setdefault(url, sign)
+    for folder in dataset_folders():
+        root = folder / name
+        present = _present_splits(root)
+        missing = set(splits) - present.keys()
+        located = replace(description, root=str(root), splits=description.splits | present)
+        if not missing and not is_unfinished(root):
+            return located
+    # No copy is whole, so the last one is completed.
+    wanted: dict[str, str] = {}
+    for split, url in product(sorted(missing), description.urls):
+        paths_by_split = _UNPACKS_TO.get(Archive(url, root).name, {})
+        if split in paths_by_split:
+            wanted.setdefault(url, paths_by_split[split])
     try:
-        fetch(description, wanted)
+        fetch(located, wanted)
     except NotDownloadedError:
         raise
     except InputError as error:
         raise InputError(f"{error}\nSet YOLOV3_DATASETS to keep or find {name}/ in another folder.") from error
-    return description
+    return located
 
 
-def _entries(root: Path, layouts: Sequence[_Layout]) -> list[str]:
-    whole = (layout for layout in layouts if all((root / p).exists() for p in (*layout.entries, *layout.also_needs)))
-    return next((list(layout.entries) for layout in whole), [])
+def _present_splits(root: Path) -> Splits:
+    """Return the splits that a bundled dataset's folder holds, each in the first of its layouts that is whole."""
+    splits = {}
+    for split, layouts in _LAYOUTS[root.name].items():
+        for layout in layouts:
+            if all((root / path).exists() for path in (*layout.entries, *layout.also_needs)):
+                splits[split] = list(layout.entries)
+                break
+    return splits

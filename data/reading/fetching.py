@@ -20,9 +20,10 @@ from ...utils.console import log
 from ...utils.errors import InputError
 from ..files.archives import DamagedArchive, unpack
 from ..files.download import Unreachable, download, partial_size, readable_size, remote_size, require_space, shown_url
-from ..files.paths import Finder, split_named, tidy
+from ..files.finder import Finder
+from ..files.paths import split_named, tidy
 from ..layout.description import Description
-from ..layout.pairing import IMAGE_FOLDERS, LABEL_FOLDERS
+from ..layout.folder_names import IMAGE_FOLDERS, LABEL_FOLDERS
 
 _WORK_FOLDER = ".download"
 _MAX_NAME_LENGTH = 100

@@ -8,7 +8,8 @@ from ...models.bundled import PACKAGE, bundled_files, find_bundled
 from ...utils.console import log
 from ...utils.errors import InputError, as_input_error, counted, suggestion
 from ..dataset import Dataset
-from ..files.paths import KEY_ALIASES, SPLITS, Finder, tidy
+from ..files.finder import Finder
+from ..files.paths import KEY_ALIASES, SPLITS, tidy
 from ..layout.description import Description, describe_file
 from ..layout.discovery import YAML_SUFFIXES, describe_folder
 from .bundled import is_bundled, provide

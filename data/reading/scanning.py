@@ -9,20 +9,28 @@ import numpy as np
 
 from ...utils.console import log
 from ...utils.errors import InputError, as_input_error
-from ..dataset import Dataset, Kind
-from ..files.paths import Finder
+from ..dataset import Dataset
+from ..files.finder import Finder
+from ..files.paths import folders_of
+from ..formats.annotations import Annotations
+from ..formats.yolo import YOLO
 from ..layout.class_names import (
-    lineages,
     names_files,
     names_in_labels,
     names_left_by_a_tool,
     numbered_names,
     read_names_file,
+    with_ancestors,
 )
 from ..layout.description import Description
-from ..layout.label_sources import Findings, Part, SplitReader
-from ..layout.pairing import IMAGE_FOLDERS, label_folders
-from .label_checks import PartChecker, Rows
+from ..layout.folder_names import is_image_folder
+from ..layout.label_places import own_label_folders
+from ..layout.label_sources import SplitReader
+from ..layout.parts import Findings, Part
+from .label_checks import check_part
+from .merging import join_parts, merge_objects
+
+_INT64_LIMIT = 2**63
 
 
 @dataclass
@@ -35,23 +43,33 @@ class Scan:
     error: InputError | None = None  # why there is no dataset
 
     def summary(self) -> str:
-        assert self.dataset is not None
-        objects = self.dataset.opens_trained_object()
-        repairs = ", ".join(f"{what}: {count:,}" for what, count in self.findings.repairs.items() if count)
-        counts = f"{len(self.dataset):,} images, {objects.sum():,} objects, {len(self.dataset.names):,} classes"
-        return f"{self.split}: {counts}" + (f" ({repairs})" if repairs else "")
+        """Return one line with the split's counts and repairs."""
+        dataset = self.dataset
+        assert dataset is not None
+        objects = dataset.opens_trained_object().sum()
+        line = f"{self.split}: {len(dataset):,} images, {objects:,} objects, {len(dataset.names):,} classes"
+        repairs = [f"{what}: {count:,}" for what, count in self.findings.repairs.items() if count]
+        if repairs:
+            line += f" ({', '.join(repairs)})"
+        return line
 
 
 class Scanner:
+    """Settles a dataset's class names, and then scans any of its splits."""
+
     def __init__(self, description: Description, finder: Finder) -> None:
-        self.description, self.finder = replace(description), finder
+        self.description = replace(description)
+        self.finder = finder
         self._readers: dict[tuple[str, ...], SplitReader] = {}
+        self._families = None
         with as_input_error(description.source):
-            self.description.names = description.names or names_left_by_a_tool(self._folders(), finder)
+            if not description.names:
+                self.description.names = names_left_by_a_tool(self._folders_with_names(), finder)
             self.names = self.description.names or self._names_from_labels()
             if description.class_count not in (None, len(self.names)):
                 raise ValueError(f"says there are {description.class_count} classes, but {len(self.names)} have names")
-            self.lineages = lineages(description.parents, self.names) if description.parents else None
+            if description.parents:
+                self._families = with_ancestors(description.parents, self.names)
 
     def scan(self, split: str) -> Scan:
         try:
@@ -59,10 +77,8 @@ class Scanner:
         except InputError as error:
             return Scan(split, None, Findings([str(error)]), error)
         self._warn_of_other_orders(reader.parts)
-        own = reader.findings
-        findings = Findings(list(own.problems), own.repairs.copy(), own.orphans)
-        checked = [PartChecker(part, self.names, findings) for part in reader.parts]
-        return Scan(split, self._dataset(checked, findings), findings)
+        findings = reader.findings.copy()
+        return Scan(split, self._dataset(reader.parts, findings), findings)
 
     def _reader(self, split: str) -> SplitReader:
         entries = tuple(self.description.splits[split])
@@ -70,36 +86,45 @@ class Scanner:
             self._readers[entries] = SplitReader(self.description, split, self.finder)
         return self._readers[entries]
 
-    def _folders(self) -> list[str]:
-        """Return the folders where a labelling tool may have left its class names."""
-        entries = (self.description.locate(typed) for split in self.description.splits.values() for typed in split)
-        folders = [entry for entry in entries if entry and os.path.isdir(entry)]
-        above_images = [os.path.dirname(f) for f in folders if os.path.basename(f).lower() in IMAGE_FOLDERS]
-        return [self.description.root, *above_images, *(p for f in folders for p in label_folders(f, self.finder)[0])]
-
-    def _names_from_labels(self) -> list[str]:
-        """Gather the names from every split that can be read, so that all of them number the classes alike."""
+    def _all_parts(self) -> list[Part]:
+        """Return the parts of every split that can be read."""
         parts = []
         for split in self.description.splits:
             with suppress(InputError):  # reported if that split is asked for
                 parts += self._reader(split).parts
-        if names := names_left_by_a_tool(_text_label_folders(parts), self.finder):
+        return parts
+
+    def _folders_with_names(self) -> list[str]:
+        """Return the folders where a labelling tool may have left its class names."""
+        folders = [self.description.root]
+        for entry in map(self.description.locate, self.description.entries()):
+            if not entry or not os.path.isdir(entry):
+                continue
+            if is_image_folder(entry):
+                folders.append(os.path.dirname(entry))
+            folders += own_label_folders(entry, self.finder)
+        return folders
+
+    def _names_from_labels(self) -> list[str]:
+        """Gather the names from all splits, so that all of them number the classes alike."""
+        parts = self._all_parts()
+        if names := names_left_by_a_tool(_yolo_label_folders(parts), self.finder):
             return names
-        everything = [part.annotations for part in parts]
-        if any(a.category_ids or any(isinstance(word, str) for word in a.words) for a in everything):
-            return names_in_labels(everything)
+        all_annotations = [part.annotations for part in parts]
+        if any(map(_has_names, all_annotations)):
+            return names_in_labels(all_annotations)
         if self.description.class_count:
             return numbered_names(self.description.class_count)
-        if everything and self.description.source.is_file():
+        if parts and self.description.source.is_file():
             raise ValueError("has no `names`. List the classes in order, as in `names: [cat, dog]`")
-        if everything:
+        if parts:
             log.warning(f"{self.description.source}: has no classes.txt, so the classes are called by their numbers")
-        return names_in_labels(everything)
+        return names_in_labels(all_annotations)
 
     def _warn_of_other_orders(self, parts: Sequence[Part]) -> None:
         """labelImg numbers the classes as it meets them, and says how in a classes.txt beside the labels."""
         position = {name: index for index, name in enumerate(self.names)}
-        for file in names_files(_text_label_folders(parts), self.finder):
+        for file in names_files(_yolo_label_folders(parts), self.finder):
             with suppress(InputError):  # the names do not come from this file
                 for index, name in enumerate(read_names_file(file)):
                     if position.get(name, index) != index:
@@ -108,80 +133,54 @@ class Scanner:
                         )
                         break
 
-    def _dataset(self, checked: Sequence[PartChecker], findings: Findings) -> Dataset:
-        offsets = np.cumsum([0, *(len(checker.good) for checker in checked)])
-        for checker, offset in zip(checked, offsets, strict=False):
-            checker.rows.image += offset
-        rows = Rows(*map(np.concatenate, zip(*(vars(checker.rows).values() for checker in checked), strict=True)))
-        source, classes = self._as_objects(rows, findings)
-        parts = [checker.part for checker in checked]
+    def _dataset(self, parts: Sequence[Part], findings: Findings) -> Dataset:
+        """Check the parts' labels, and return the images that have no problem."""
+        checked = [check_part(part, self.names, findings) for part in parts]
+        rows, repeats = merge_objects(join_parts(checked), len(self.names), self._families)
+        findings.repairs["repeated rows dropped"] += repeats
+        paths = [image for part in parts for image in part.images]
         dataset = Dataset(
             names=list(self.names),
-            paths=np.array([image for part in parts for image in part.images], str),
-            sizes=np.concatenate([checker.sizes for checker in checked]),
-            starts=np.searchsorted(rows.image[source], np.arange(offsets[-1] + 1)),
-            labels=np.column_stack([classes.astype(np.float32), rows.boxes[source]]),
-            kinds=rows.kinds[source],
-            areas=rows.areas[source],
+            paths=np.array(paths, str),
+            sizes=np.concatenate([part.sizes for part in checked]),
+            starts=np.searchsorted(rows.image, np.arange(len(paths) + 1)),
+            labels=np.column_stack([rows.classes.astype(np.float32), rows.boxes]),
+            kinds=rows.kinds,
+            areas=rows.areas,
             image_ids=_image_ids(parts),
             category_ids=self._category_ids(parts),
         )
-        good = np.concatenate([checker.good for checker in checked])
-        findings.repairs["bad images skipped"] = int((~good).sum())
-        return dataset if good.all() else dataset.take(np.flatnonzero(good))
-
-    def _as_objects(self, rows: Rows, findings: Findings) -> tuple[np.ndarray, np.ndarray]:
-        """Return, for each final row, the row that gives its box, and its class, in `Dataset`'s order."""
-        by_image = np.argsort(rows.image, kind="stable")
-        first_row = _first_with_same_box((rows.image * len(Kind) + rows.kinds)[by_image], rows.boxes[by_image])
-        count = len(self.names)
-        pairs = _sorted_unique(first_row * count + rows.classes[by_image])
-        findings.repairs["repeated rows dropped"] += len(first_row) - len(pairs)
-        if self.lineages:
-            lengths = np.array([len(line) for line in self.lineages])
-            repeats, ends = lengths[pairs % count], lengths.cumsum()[pairs % count]
-            positions = np.repeat(ends - repeats.cumsum(), repeats) + np.arange(repeats.sum())
-            pairs = _sorted_unique(np.repeat(pairs - pairs % count, repeats) + np.concatenate(self.lineages)[positions])
-        return by_image[pairs // count], pairs % count
+        is_good = np.concatenate([part.is_good for part in checked])
+        if is_good.all():
+            return dataset
+        findings.repairs["bad images skipped"] = int(np.count_nonzero(~is_good))
+        return dataset.take(np.flatnonzero(is_good))
 
     def _category_ids(self, parts: Sequence[Part]) -> list[int] | None:
+        """Return each class's id in COCO results: that of the split's JSON files if they agree, else the YAML's."""
         ids = parts[0].annotations.category_ids
+        described_ids = self.description.category_ids
         if not ids or any(part.annotations.category_ids != ids for part in parts):
-            return self.description.category_ids
-        if self.description.category_ids and len(ids) < len(self.names):
-            ids = dict(zip(self.names, self.description.category_ids, strict=True)) | ids
-        unused = max(ids.values()) + 1  # for a class that this JSON lacks
-        return [ids.get(name, unused + index) for index, name in enumerate(self.names)]
+            return described_ids
+        if described_ids and len(ids) < len(self.names):
+            ids = dict(zip(self.names, described_ids, strict=True)) | ids
+        first_unused = max(ids.values()) + 1  # for the classes that this JSON lacks
+        return [ids.get(name, first_unused + index) for index, name in enumerate(self.names)]
 
 
-def _first_with_same_box(groups: np.ndarray, boxes: np.ndarray) -> np.ndarray:
-    """Return, for each of the (rows, 4) float32 boxes, the first row of its group with exactly that box."""
-    # One quick sort finds the few rows that share a centre x; only they need the slow sort on everything.
-    rough = groups << 32 | boxes[:, 0].view(np.uint32)
-    by_x = np.argsort(rough, kind="stable")
-    suspects = by_x[(np.diff(rough[by_x], prepend=-1) == 0) | (np.diff(rough[by_x], append=-1) == 0)]
-    order = suspects[np.lexsort([*boxes[suspects, 1:].T, rough[suspects]])]
-    opens = (np.diff(rough[order], prepend=-1) != 0) | np.diff(boxes[order], axis=0, prepend=-1).any(1)
-    first = np.arange(len(groups))
-    first[order] = order[opens][opens.cumsum() - 1]
-    return first
+def _has_names(annotations: Annotations) -> bool:
+    return bool(annotations.category_ids) or any(isinstance(key, str) for key in annotations.class_keys)
 
 
-def _sorted_unique(values: np.ndarray) -> np.ndarray:
-    """Like `np.unique`, which hashes and is many times slower on values that are nearly in order."""
-    values = np.sort(values, kind="stable")
-    return values[np.diff(values, prepend=-1) != 0]
-
-
-def _text_label_folders(parts: Sequence[Part]) -> list[str]:
-    files = (file for part in parts if part.format == "yolo" for file in part.files if file)
-    return sorted({file.rpartition(os.sep)[0] for file in files})
+def _yolo_label_folders(parts: Sequence[Part]) -> list[str]:
+    return folders_of(file for part in parts if part.format is YOLO for file in part.files if file)
 
 
 def _image_ids(parts: Sequence[Part]) -> np.ndarray | None:
     """Return the JSON files' own ids, if every image has one of its own."""
-    ids = [key for part in parts for key in part.annotations.image_ids]
+    ids = [image_id for part in parts for image_id in part.annotations.image_ids]
     if len(set(ids)) != sum(len(part.images) for part in parts):
         return None
-    fits = all(isinstance(key, int) and abs(key) < 2**63 for key in ids)
-    return np.array(ids, np.int64) if fits else np.array([str(key) for key in ids])
+    if all(isinstance(image_id, int) and abs(image_id) < _INT64_LIMIT for image_id in ids):
+        return np.array(ids, np.int64)
+    return np.array([str(image_id) for image_id in ids])

@@ -12,8 +12,9 @@ from urllib.parse import unquote
 from PIL import Image
 
 from ...utils.errors import InputError
+from ..files.finder import Finder
 from ..files.http_client import HTTP_SCHEMES, open_url, public_address, scheme_of
-from ..files.paths import Finder, join, suffix, tidy
+from ..files.paths import join, suffix, tidy
 from ..files.text import read_text
 from ..images import HEIC_SUFFIXES, IMAGE_SUFFIXES
 from ..limits import MAX_LIST_BYTES

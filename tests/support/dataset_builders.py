@@ -81,3 +81,18 @@ def refusal(data, split="train", **options):
     with pytest.raises(InputError) as caught:
         read_dataset(data, split, **options)
     return str(caught.value)
+
+
+def lay_out(root, files):
+    """Create files by their suffix. `path=content` gives other content, or a JSON's `file_name`."""
+    for item in files.split():
+        name, _, content = item.partition("=")
+        path = root / name
+        if path.suffix.lower() in (".jpg", ".png"):
+            picture(path)
+        elif path.suffix == ".json":
+            write_json(path, coco_document(content or "a.jpg"))
+        else:
+            default = "ant\nbee" if "classes" in name or ".names" in name or "_darknet" in name else ROWS
+            write(path, content.replace("|", "\n") or (voc_xml() if path.suffix == ".xml" else default))
+    return root

@@ -1,45 +1,18 @@
-import logging
-import re
-import subprocess
-import sys
-from pathlib import Path
-
 import pytest
 from dataset_builders import (
-    NAMES,
     OBJECTS,
     ROWS,
-    YAML,
     coco_document,
     contents,
-    labelled,
+    lay_out,
     picture,
     refusal,
-    voc_xml,
     write,
     write_json,
     yolo_dataset,
 )
 
-from yolov3 import InputError, read_dataset
-from yolov3.data.reading.read import describe_dataset, locate_dataset, read_scoring_split, read_training_splits
-
-NAMES_LINE = YAML.splitlines()[-1]
-
-
-def lay_out(root, files):
-    """Create files by their suffix. `path=content` gives other content, or a JSON's `file_name`."""
-    for item in files.split():
-        name, _, content = item.partition("=")
-        path = root / name
-        if path.suffix.lower() in (".jpg", ".png"):
-            picture(path)
-        elif path.suffix == ".json":
-            write_json(path, coco_document(content or "a.jpg"))
-        else:
-            default = "ant\nbee" if "classes" in name or ".names" in name or "_darknet" in name else ROWS
-            write(path, content.replace("|", "\n") or (voc_xml() if path.suffix == ".xml" else default))
-    return root
+from yolov3 import read_dataset
 
 
 @pytest.mark.parametrize(
@@ -89,17 +62,6 @@ def test_a_folder_is_read_as_its_tool_left_it(tmp_path, files):
     assert read_dataset(tmp_path).names == ["ant", "bee"]
 
 
-def test_cvat_names_its_subsets_in_the_data_file(tmp_path):
-    lay_out(tmp_path, "x/a.jpg x/a.txt x/v.jpg x/v.txt obj.names Train.txt=data/x/a.jpg Validation.txt=data/x/v.jpg")
-    data = write(tmp_path / "obj.data", "Train = data/Train.txt\nValidation = data/Validation.txt")
-    assert contents(data, "val") == {"v.jpg": OBJECTS}
-
-
-def test_darknets_own_data_file_names_its_classes_without_any_images(tmp_path):
-    lay_out(tmp_path, "data/obj.names cfg/obj.data=train=/home/someone/train.txt|names=data/obj.names")
-    assert describe_dataset(tmp_path / "cfg/obj.data").names == ["ant", "bee"]
-
-
 def test_a_label_file_named_after_a_url(tmp_path):
     picture(lay_out(tmp_path, "labels/my%20ant.txt classes.txt") / "images/my ant.jpg")
     assert contents(tmp_path) == {"my ant.jpg": OBJECTS}
@@ -115,8 +77,7 @@ def test_a_label_file_named_after_a_url(tmp_path):
         ("classes.txt a.jpg a.txt b.HEIC", "HEIC photos passed over: 1"),
     ],
 )
-def test_what_is_passed_over_is_mentioned(tmp_path, files, mention, caplog, monkeypatch):
-    monkeypatch.setattr(logging.getLogger("yolov3"), "handlers", [caplog.handler])
+def test_what_is_passed_over_is_mentioned(tmp_path, files, mention, caplog):
     with caplog.at_level("INFO", "yolov3"):
         read_dataset(lay_out(tmp_path, files))
     assert mention in caplog.text
@@ -198,127 +159,9 @@ def test_a_doubtful_folder_is_refused(tmp_path, files, mention):
     assert mention in refusal(lay_out(tmp_path, files))
 
 
-@pytest.mark.parametrize(
-    "text",
-    [
-        "path: .\ntrain: ./images/train/",
-        "path: ../datasets/gone\ntrain: images/train",
-        "path: C:\\Users\\me\\bugs\ntrain: images\\train",
-        'train: "images\\train"',
-        "train: /content/drive/MyDrive/bugs/images/train",
-        "train: bugs/images/train",
-        "Train:\n\t- Images/Train\n\t- images/train\ntest: not/there\nval:",
-    ],
-)
-def test_yaml_paths(tmp_path, text):
-    assert contents(yolo_dataset(tmp_path / "bugs", yaml=f"{text}\n{NAMES_LINE}")) == {"a.jpg": OBJECTS}
-
-
-def test_a_yaml_in_the_checkouts_data_folder_counts_from_the_checkout(tmp_path):
-    yolo_dataset(tmp_path / "datasets/bugs")
-    assert contents(write(tmp_path / "checkout/data/bugs.yaml", f"path: ../datasets/bugs\n{YAML}")) == {
-        "a.jpg": OBJECTS
-    }
-
-
-def test_a_missing_split_is_not_borrowed_from_elsewhere(tmp_path, monkeypatch):
-    data = yolo_dataset(tmp_path / "bugs", yaml=YAML.replace("images/val", "../valid/images") + "test: images/test")
-    labelled(tmp_path, "other.jpg", split="test")
-    monkeypatch.chdir(tmp_path)
-    assert "'../valid/images', not found" in refusal(data, "val")
-    assert "'images/test', not found" in refusal(data, "test")
-
-
-def test_roboflow_paths_inside_another_export(tmp_path):
-    lay_out(tmp_path, "train/images/b.jpg train/labels/b.txt new/train/images/a.jpg new/train/labels/a.txt")
-    text = f"train: ../train/images\n{NAMES_LINE}\n"
-    assert "could mean" in refusal(write(tmp_path / "new/data.yaml", text))
-    assert contents(write(tmp_path / "new/data.yaml", text + "roboflow: {version: 1}")) == {"a.jpg": OBJECTS}
-
-
-@pytest.mark.parametrize(
-    ("text", "mention"),
-    [
-        ("names: {1: ant, 2: bee}", "no class 0"),
-        ("names: [ant, bee, ant]", "'ant' is given 2 times"),
-        ("names: ant, bee", "neither a file nor a list"),
-        ("names:\n  0: ant\n  1:", "class 1 needs a name"),
-        ("nc: two", "nc 'two' is not a number"),
-        ("nc: 1000000000", "from 1 to 50,000"),
-        ("", "has no `names`"),
-        ("names: [ant, bee]\nparents: {bee: insect}", "'insect', which is not in names"),
-        ("names: [ant, bee]\nparents: {bee: bee}", "circle"),
-        ("names: [ant, bee]\nval: a\nvalid: b", "second, different value"),
-    ],
-)
-def test_yaml_faults(tmp_path, text, mention):
-    message = refusal(yolo_dataset(tmp_path, yaml=f"train: images/train\n{text}"))
-    assert "data.yaml" in message and mention in message
-
-
 def test_links_are_followed_once(tmp_path):
     data = yolo_dataset(tmp_path)
     (tmp_path / "images/train/loop").symlink_to(tmp_path / "images/train")
     (tmp_path / "images/train/b.jpg").symlink_to(picture(tmp_path / "store/1.jpg"))
     write(tmp_path / "labels/train/b.txt", ROWS)
     assert contents(data) == {"a.jpg": OBJECTS, "b.jpg": OBJECTS}
-
-
-def test_a_flat_folder_holds_out_the_same_images_for_training_and_scoring(tmp_path):
-    def names(dataset):
-        return {Path(path).name for path in dataset.paths}
-
-    lay_out(
-        tmp_path / "flat", " ".join(f"p{n}.rf.{k}.{end}" for n in range(20) for k in "xy" for end in ("jpg", "xml"))
-    )
-    train, val = read_training_splits(tmp_path / "flat", seed=3)
-    assert (len(train), len(val)) == (32, 8)
-    assert {name.split(".")[0] for name in names(train)}.isdisjoint(name.split(".")[0] for name in names(val))
-    moved = (tmp_path / "flat").rename(tmp_path / "moved")
-    assert names(read_scoring_split(moved, "val", seed=3)) == names(val)
-    assert names(read_scoring_split(moved, "train", seed=3)) == names(train)
-    assert names(read_scoring_split(moved, "val", seed=4)) != names(val)
-    assert len(read_dataset(moved)) == 40
-
-
-def test_training_needs_objects_on_both_sides(tmp_path):
-    with pytest.raises(InputError, match="too few labelled images"):
-        read_training_splits(lay_out(tmp_path / "one", "a.jpg a.xml b.jpg"))
-    with pytest.raises(InputError, match="no objects to learn from"):
-        read_training_splits(yolo_dataset(tmp_path / "empty", ""))
-
-
-def test_bundled_names_are_found_unless_the_user_has_that_file(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    bundled = Path(__file__).resolve().parents[3] / "data"
-    assert locate_dataset("coco.yaml") == locate_dataset("data/coco.yaml") == bundled / "coco.yaml"
-    assert locate_dataset("voc.yaml") == bundled / "VOC.yaml"
-    assert "Did you mean 'coco128.yaml'" in refusal("coco182.yaml")
-    assert "no such dataset" in refusal("elsewhere/coco.yaml")
-    yolo_dataset(tmp_path).rename("coco.yaml")
-    dataset = read_dataset("coco.yaml")
-    assert (dataset.names, dataset.category_ids) == (NAMES, None)
-    names = re.search(r"names:.*toothbrush", (bundled / "coco.yaml").read_text(), re.DOTALL)[0]
-    assert read_dataset(write(tmp_path / "coco.yaml", f"train: images/train\n{names}")).category_ids[-1] == 90
-
-
-@pytest.mark.parametrize(
-    ("name", "sizes"),
-    {
-        "aquarium": (448, 127),
-        "bccd": (205, 87),
-        "bccd_voc": (205, 87),
-        "chess": (202, 58),
-        "chess_multilabel": (202, 58),
-        "coco128": (128, 128),
-        "coco80": (80, 80),
-    }.items(),
-)
-def test_real_folders(real_data, name, sizes):
-    assert tuple(map(len, read_training_splits(real_data / "datasets" / name))) == sizes
-
-
-def test_acceptance_cases(real_data):
-    command = [sys.executable, real_data / "acceptance/dataset_cases.py"]
-    result = subprocess.run(command, cwd=Path(__file__).parents[3], capture_output=True, text=True)
-    assert result.returncode == 0, result.stdout

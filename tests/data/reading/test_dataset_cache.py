@@ -9,7 +9,7 @@ from dataset_builders import OBJECTS, ROWS, YAML, contents, labelled, picture, r
 from yolov3 import read_dataset
 from yolov3.data.files import scan_cache
 from yolov3.data.files.bulk import map_files
-from yolov3.data.layout import label_sources
+from yolov3.data.formats import yolo
 from yolov3.data.reading import label_checks
 
 
@@ -25,7 +25,7 @@ def data(tmp_path, monkeypatch):
 
 
 def test_a_second_start_opens_no_image_or_label(data, monkeypatch):
-    monkeypatch.delattr(label_sources, "read_yolo")
+    monkeypatch.delattr(yolo, "read_text")
     monkeypatch.delattr(label_checks, "image_size")
     assert contents(data) == {"a.jpg": OBJECTS}
 

@@ -1,4 +1,3 @@
-import logging
 import subprocess
 import sys
 from pathlib import Path
@@ -123,8 +122,7 @@ def test_skip_bad_does_not_leave_an_empty_split(tmp_path):
     assert "a.txt:1" in refusal(yolo_dataset(tmp_path, f"7 {BOX}"), skip_bad=True)
 
 
-def test_repairs_are_counted_in_one_line(tmp_path, caplog, monkeypatch):
-    monkeypatch.setattr(logging.getLogger("yolov3"), "handlers", [caplog.handler])
+def test_repairs_are_counted_in_one_line(tmp_path, caplog):
     data = yolo_dataset(tmp_path, f"{ROWS}0 {BOX} 0.5\n1 0.5 0.5 0 0\n1 0.1 0.1 0 0.1\n2 1 1 0.1 0.1")
     picture(tmp_path / "images/train/empty.jpg")
     write(tmp_path / "labels/train/gone.txt", ROWS)
