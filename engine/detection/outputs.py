@@ -84,8 +84,8 @@ class Outputs(ExitStack):
         if source not in self._videos:
             if not any(other.live for other in self._videos):  # files come one after another
                 self._close_videos()
-            self._videos[source] = VideoFile(self._drawn_path(source), frame.fps, picture)
-        self._videos[source].add(picture, frame.seconds if source.live else None)
+            self._videos[source] = VideoFile(self._drawn_path(source), frame.fps, picture, source.live)
+        self._videos[source].add(picture, frame.seconds)
 
     def _save_labels(self, result: FrameResult) -> None:
         path = self._path(f"labels/{_frame_stem(result.frame, self._stems)}.txt")
@@ -113,9 +113,10 @@ class Outputs(ExitStack):
         return class_folders(self._names)
 
     def _close_videos(self) -> None:
-        while self._videos:
-            _, video = self._videos.popitem()
-            video.close()
+        with ExitStack() as stack:  # one that fails does not keep the others from being completed
+            for video in self._videos.values():
+                stack.callback(video.close)
+            self._videos.clear()
 
     def _drawn_path(self, source: Source) -> Path:
         suffix = picture_suffix(source.suffix) if source.kind == "image" else ".mp4"

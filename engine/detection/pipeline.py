@@ -1,6 +1,6 @@
 """The loop of a detection run. Decoding, the network and writing each have a thread, with short queues between them."""
 
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, closing
@@ -38,6 +38,7 @@ class DetectionRun:
         detections: The number of detections in all of them.
         truncated: The number of images and frames whose detections `max_det` cut.
         failures: A message for each source that could not be read.
+        objects: With `track`, the number of objects of each class, by name, in all the sequences together.
     """
 
     folder: Path
@@ -45,6 +46,7 @@ class DetectionRun:
     detections: int = 0
     truncated: int = 0
     failures: list[str] = field(default_factory=list)
+    objects: dict[str, int] = field(default_factory=dict)
 
 
 class Pipeline:
@@ -66,12 +68,14 @@ class Pipeline:
         self._names = detector.backend.names
         self._visualized: set[Source] = set()
         self._cleanup = ExitStack()
-        self.tracking = Tracking() if options.track else None
+        self._tracking = Tracking(self._names) if options.track else None
 
     def process(self) -> None:
         """Work until the sources end, or the user closes the viewer."""
         # These close in reverse: reading stops, the queued frames are written, and only then are the files completed.
         with self._cleanup as stack:
+            if self._tracking:
+                stack.callback(self._report_objects, self._tracking)
             stack.enter_context(quiet_ffmpeg())
             outputs = stack.enter_context(Outputs(self._run.folder, self._sources, self._names, self._options))
             writer = stack.enter_context(ThreadPoolExecutor(1, "writer"))
@@ -115,7 +119,7 @@ class Pipeline:
             if self._options.visualize and frame.source not in self._visualized:
                 self._visualized.add(frame.source)
                 outputs.add_features(frame, self._feature_maps(prepared))
-            track_ids = self.tracking.update(frame, detections.rows) if self.tracking else None
+            track_ids = self._tracking.update(frame, detections.rows) if self._tracking else None
             yield FrameResult(frame, detections, track_ids)
 
     def _feature_maps(self, prepared: Prepared) -> dict[str, np.ndarray]:
@@ -142,6 +146,14 @@ class Pipeline:
             self._run.truncated += 1
             if self._run.truncated == 1 and frame.source.live:  # such a run may never reach its summary
                 log.warning(f"{frame.source.label}: frame {frame.number} has more boxes than --max-det allows")
+
+    def _report_objects(self, tracking: Tracking) -> None:
+        totals: Counter[str] = Counter()
+        for sequence, counts in tracking.object_counts().items():
+            totals.update(counts)
+            phrase = ", ".join(f"{count:,} {name}" for name, count in counts.items())
+            log.info(f"Objects tracked in {sequence}: {phrase or 'none'}")
+        self._run.objects = dict(totals)
 
     @cached_property
     def _progress_bar(self) -> tqdm:

@@ -25,6 +25,7 @@ from .pictures import crop_box, picture_suffix, save_picture
 from .rows import count_classes, normalised
 
 if TYPE_CHECKING:
+    import supervision
     from pandas import DataFrame
 
 DEFAULT_FOLDER = "runs/detect/exp"
@@ -127,6 +128,26 @@ class Results:
             names=self.names,
             files=self.files,
         )
+
+    def to_supervision(self) -> list["supervision.Detections"]:
+        """Return one `supervision.Detections` per image, with the class names in its `data["class_name"]`.
+
+        Example:
+            >>> detections = results.to_supervision()[0]
+            >>> picture = supervision.LabelAnnotator().annotate(results.ims[0].copy(), detections)
+        """
+        library = require("supervision", "to_supervision()")
+        converted = []
+        for rows in self.xyxy:
+            values = rows.numpy()
+            detections = library.Detections(
+                xyxy=values[:, Detection.BOX].copy(),
+                confidence=values[:, Detection.CONFIDENCE].copy(),
+                class_id=values[:, Detection.CLASS].astype(int),
+                data={"class_name": np.array(self._class_names(rows), str)},
+            )
+            converted.append(detections)
+        return converted
 
     def render(self, labels: bool = True) -> list[np.ndarray]:
         """Draw the detections. The arrays that were given to the model are not changed.

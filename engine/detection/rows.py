@@ -36,9 +36,4 @@ def normalised(rows: np.ndarray, image: np.ndarray) -> np.ndarray:
 def count_classes(rows: np.ndarray, names: Mapping[int, str]) -> str:
     """Return a phrase such as "3 person, 1 bus" for (n, 6) rows."""
     counts = Counter(rows[:, Detection.CLASS].astype(int).tolist())
-    return describe_counts(counts, names) or "no detections"
-
-
-def describe_counts(counts: Mapping[int, int], names: Mapping[int, str]) -> str:
-    """Return a phrase such as "3 person, 1 bus" for counts by class index."""
-    return ", ".join(f"{counts[label]} {names[label]}" for label in sorted(counts))
+    return ", ".join(f"{counts[label]} {names[label]}" for label in sorted(counts)) or "no detections"

@@ -1,26 +1,59 @@
-"""`--track`: an id for each object, which follows it across the frames of a sequence."""
+"""`--track`: an id for each object, which follows it across the frames of a sequence, and a count of the objects."""
 
 import os
-from collections import defaultdict
+from collections import Counter, defaultdict
+from collections.abc import Mapping
 
 import numpy as np
 
 from ...data.sources.frames import Frame
-from ...data.sources.ultralytics_adapter import Tracker
+from ...data.sources.ultralytics_adapter import NO_TRACK, Tracker
+from ...utils.columns import Detection
 
 
 class Tracking:
     """One tracker per sequence. Each video or stream is a sequence, and so are the images of one folder."""
 
-    def __init__(self) -> None:
-        self._trackers: dict[str, Tracker] = defaultdict(Tracker)
+    def __init__(self, names: Mapping[int, str]) -> None:
+        self._names = names
+        self._sequences: dict[str, _Sequence] = defaultdict(_Sequence)
 
     def update(self, frame: Frame, rows: np.ndarray) -> np.ndarray:
         """Return the ids (n,) of a frame's `Detection` rows."""
-        return self._trackers[_sequence_of(frame)].update(rows, frame.image.shape)
+        name = frame.source.label
+        if frame.number is None:
+            name = os.path.dirname(name) or os.curdir
+        return self._sequences[name].update(rows, frame.image.shape)
+
+    def object_counts(self) -> dict[str, dict[str, int]]:
+        """Return, for each sequence, how many objects of each class have had an id."""
+        counts = {}
+        for name, sequence in self._sequences.items():
+            labels = sorted(sequence.object_classes())
+            counts[name] = dict(Counter(self._names[label] for label in labels))
+        return counts
 
 
-def _sequence_of(frame: Frame) -> str:
-    if frame.number is None:
-        return os.path.dirname(frame.source.label) or os.curdir
-    return frame.source.label
+class _Sequence:
+    def __init__(self) -> None:
+        self._tracker = Tracker()
+        self._frames_seen: Counter[int] = Counter()  # by track id
+        self._label_votes: dict[int, Counter[int]] = defaultdict(Counter)  # by track id: the frames with each class
+
+    def update(self, rows: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+        ids = self._tracker.update(rows, shape)
+        tracked = ids != NO_TRACK
+        self._frames_seen.update(set(ids[tracked].tolist()))
+        labels = rows[tracked, Detection.CLASS].astype(int)
+        for track_id, label in zip(ids[tracked].tolist(), labels.tolist(), strict=True):
+            self._label_votes[track_id][label] += 1
+        return ids
+
+    def object_classes(self) -> list[int]:
+        """Return each object's commonest class and, where it has several labels, any other that it mostly had."""
+        classes = []
+        for track_id, votes in self._label_votes.items():
+            (commonest, _), *others = votes.most_common()
+            classes.append(commonest)
+            classes += [label for label, frames in others if frames > self._frames_seen[track_id] / 2]
+        return classes

@@ -4,6 +4,7 @@ import sys
 import threading
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 from colour_finder import (
@@ -188,7 +189,7 @@ def test_a_number_is_a_name_first_when_it_is_text():
     assert [found["name"] for found in read_json(Path("runs/detect/typed"))[0]["detections"]] == ["2"]
 
 
-@pytest.mark.parametrize("allocate", [torch.empty])
+@pytest.mark.parametrize("allocate", [torch.empty, np.empty])
 def test_running_out_of_memory_is_a_message(allocate, monkeypatch, capsys):
     monkeypatch.setattr(Detector, "prepare", lambda *_: allocate(2**57))
     assert exit_status("--source", "photos") == 2

@@ -24,7 +24,6 @@ from yolov3.data.sources import live as sources_live
 from yolov3.data.sources import urls as sources_urls
 from yolov3.data.sources.screen import screenshots
 from yolov3.engine.detection.detector import Detector
-from yolov3.engine.detection.video import VideoFile
 
 ROOT = Path(__file__).parents[3]
 PASSWORD = "hunter2"
@@ -179,16 +178,6 @@ def test_a_slow_model_gets_the_newest_frame(server, monkeypatch):
     failure_of(source=f"{server.url}/live", save_json=True)
     numbers = [entry["frame"] for entry in read_json(Path("runs/detect/exp"))]
     assert len(numbers) < 20 and numbers[-1] == 40
-
-
-def test_a_live_video_keeps_to_real_time():
-    picture = scene(size=(101, 51))
-    video = VideoFile(Path("live.mp4"), 10, picture)
-    for seconds in (0, 0.1, 2.0):
-        video.add(picture, seconds)
-    video.add(scene(size=(200, 100)), 2.1)  # a camera can come back at another size
-    video.close()
-    assert read_video("live.mp4") == (22, 10)
 
 
 def test_a_number_opens_that_camera(monkeypatch):

@@ -109,13 +109,15 @@ def test_a_video_keeps_its_duration(stride, numbers):
     assert seen == [(number, pytest.approx((number - 1) / 12.5), (number - 1) % 4 * 32) for number in numbers]
 
 
-def test_tracking_gives_each_object_one_id():
+def test_tracking_gives_each_object_one_id(caplog):
     pytest.importorskip("lap")
     first, second = (0, 0, YELLOW), (3, 2, RED)
     frames = [[first], [first, second], [first, second], [second], [first, second]]
     for name in ("one.avi", "two.avi"):
         save_video(Path(name), [scene(*spots) for spots in frames])
-    folder = detect.run(source="*.avi", track=True, multi_label=True, save_json=True, save_txt=True).folder
+    run = detect.run(source="*.avi", track=True, multi_label=True, save_json=True, save_txt=True)
+    folder = run.folder
+    assert run.objects == {"red": 4, "green": 2} and "tracked in two.avi: 2 red, 1 green" in caplog.text
     ids = [sorted((found["box"][0], found["track_id"]) for found in each["detections"]) for each in read_json(folder)]
     both = [(0, 1), (0, 1), (96, 2)]
     assert ids == [[(0, 1), (0, 1)], [(0, 1), (0, 1), (96, None)], both, [(96, 2)], both] * 2

@@ -59,3 +59,13 @@ def test_saving_keeps_names_apart_and_sources_whole(model, tmp_path):
     with pytest.raises(InputError, match="is a source"):
         results.save(save_dir=tmp_path / "a", exist_ok=True)
     assert paths[0].read_bytes() == before
+
+
+def test_supervision_gets_the_boxes_and_the_names(model):
+    supervision = pytest.importorskip("supervision")
+    results = model([THREE, scene()])
+    three, empty = results.to_supervision()
+    assert three.xyxy.tolist() == [[0, 0, 32, 32], [64, 32, 96, 64], [96, 64, 128, 96]]
+    assert three.class_id.tolist() == [0, 1, 2] and len(empty) == 0
+    merged = supervision.Detections.merge([three, empty])
+    assert merged[merged.confidence < 0.9]["class_name"].tolist() == ["green", "blue"]
