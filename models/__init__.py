@@ -1,1 +1,5 @@
-"""Networks and their builders. Imports no sibling folder."""
+"""Networks and their builders. Imports no sibling folder.
+
+`spec` reads a model YAML as plain data, and `darknet` translates a .cfg into the same form. `builder` goes through its
+rows, and `rows` checks each one and makes its layer from `blocks` or `head`. `yolo.Model` runs the layers.
+"""

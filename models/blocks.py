@@ -1,51 +1,77 @@
 """The layers that model YAML can name. Attribute names are the state-dict keys of ultralytics/yolov3."""
 
 from collections.abc import Sequence
-from contextlib import nullcontext
-from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn.utils.fusion import fuse_conv_bn_weights
 
+BATCH_NORM_EPS = 1e-3
+BATCH_NORM_MOMENTUM = 0.03
+SPPF_POOLS = 3
+
 
 class Conv(nn.Module):
-    """A unit: convolution without bias, BatchNorm, activation."""
+    """A convolution without bias, BatchNorm and an activation. `padding` defaults to half of the kernel."""
+
+    has_own_activation = False  # if so, the model's `activation` does not replace it
 
     def __init__(
         self,
         inputs: int,
         outputs: int,
-        kernel: int = 1,
+        kernel: int | tuple[int, int] = 1,
         stride: int = 1,
-        padding: int | None = None,
+        padding: int | tuple[int, int] | None = None,
         groups: int = 1,
+        dilation: int | tuple[int, int] = 1,
     ) -> None:
         super().__init__()
-        padding = kernel // 2 if padding is None else padding
-        self.conv: nn.Module = nn.Conv2d(inputs, outputs, kernel, stride, padding, groups=groups, bias=False)
-        self.bn: nn.Module = nn.BatchNorm2d(outputs, eps=1e-3, momentum=0.03)
+        if padding is None:
+            height, width = (kernel, kernel) if isinstance(kernel, int) else kernel
+            padding = (height // 2, width // 2)
+        self.conv: nn.Module = nn.Conv2d(inputs, outputs, kernel, stride, padding, dilation, groups, bias=False)
+        self.bn: nn.Module = nn.BatchNorm2d(outputs, BATCH_NORM_EPS, BATCH_NORM_MOMENTUM)
         self.act: nn.Module = nn.SiLU()  # in place, training would first copy its input
+
+    def set_own_activation(self, activation: nn.Module) -> None:
+        self.act = activation
+        self.has_own_activation = True
 
     def forward(self, x: Tensor) -> Tensor:
         return self.act(self.bn(self.conv(x)))
 
     def fuse(self) -> None:
         """Fold BatchNorm into the convolution, for inference."""
-        conv: Any = self.conv
-        bn: Any = self.bn
-        if isinstance(bn, nn.BatchNorm2d | nn.SyncBatchNorm):
-            statistics: Any = bn.running_mean, bn.running_var, bn.eps, bn.weight, bn.bias
-            conv.weight, conv.bias = fuse_conv_bn_weights(conv.weight, conv.bias, *statistics)
+        conv = self.conv
+        bn = self.bn
+        if isinstance(conv, nn.Conv2d) and isinstance(bn, nn.BatchNorm2d | nn.SyncBatchNorm):
+            assert bn.running_mean is not None and bn.running_var is not None
+            conv.weight, conv.bias = fuse_conv_bn_weights(
+                conv.weight,
+                conv.bias,
+                bn.running_mean,
+                bn.running_var,
+                bn.eps,
+                bn.weight,
+                bn.bias,
+            )
             self.bn = nn.Identity()
         if isinstance(self.act, nn.SiLU):
             self.act.inplace = True
 
 
 class Bottleneck(nn.Module):
-    """A 1x1 unit to fewer channels and a 3x3 unit back, with the input added if `shortcut` and the widths agree."""
+    """A 1x1 `Conv` to fewer channels and a 3x3 `Conv` back. With `shortcut`, an input of equal width is added."""
 
-    def __init__(self, inputs: int, outputs: int, shortcut: bool = True, groups: int = 1, expansion: float = 0.5):
+    def __init__(
+        self,
+        inputs: int,
+        outputs: int,
+        shortcut: bool = True,
+        groups: int = 1,
+        expansion: float = 0.5,
+    ) -> None:
         super().__init__()
         hidden = int(outputs * expansion)
         self.cv1 = Conv(inputs, hidden)
@@ -54,7 +80,9 @@ class Bottleneck(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         y = self.cv2(self.cv1(x))
-        return x + y if self.add else y
+        if self.add:
+            return x + y
+        return y
 
 
 class C3(nn.Module):
@@ -74,10 +102,13 @@ class C3(nn.Module):
         self.cv1 = Conv(inputs, hidden)
         self.cv2 = Conv(inputs, hidden)
         self.cv3 = Conv(2 * hidden, outputs)
-        self.m = nn.Sequential(*(Bottleneck(hidden, hidden, shortcut, groups, 1.0) for _ in range(repeats)))
+        bottlenecks = [Bottleneck(hidden, hidden, shortcut, groups, expansion=1.0) for _ in range(repeats)]
+        self.m = nn.Sequential(*bottlenecks)
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.cv3(torch.cat([self.m(self.cv1(x)), self.cv2(x)], 1))
+        deep = self.m(self.cv1(x))
+        bypass = self.cv2(x)
+        return self.cv3(torch.cat([deep, bypass], 1))
 
 
 class SPP(nn.Module):
@@ -85,13 +116,15 @@ class SPP(nn.Module):
 
     def __init__(self, inputs: int, outputs: int, windows: Sequence[int] = (5, 9, 13)) -> None:
         super().__init__()
-        self.cv1 = Conv(inputs, inputs // 2)
-        self.cv2 = Conv(inputs // 2 * (len(windows) + 1), outputs)
-        self.m = nn.ModuleList(nn.MaxPool2d(window, 1, window // 2) for window in windows)
+        hidden = inputs // 2
+        self.cv1 = Conv(inputs, hidden)
+        self.cv2 = Conv(hidden * (len(windows) + 1), outputs)
+        self.m = nn.ModuleList(nn.MaxPool2d(window, stride=1, padding=window // 2) for window in windows)
 
     def forward(self, x: Tensor) -> Tensor:
         x = self.cv1(x)
-        return self.cv2(torch.cat([x, *(pool(x) for pool in self.m)], 1))
+        pooled = [pool(x) for pool in self.m]
+        return self.cv2(torch.cat([x, *pooled], 1))
 
 
 class SPPF(nn.Module):
@@ -99,13 +132,14 @@ class SPPF(nn.Module):
 
     def __init__(self, inputs: int, outputs: int, window: int = 5) -> None:
         super().__init__()
-        self.cv1 = Conv(inputs, inputs // 2)
-        self.cv2 = Conv(inputs // 2 * 4, outputs)
-        self.m = nn.MaxPool2d(window, 1, window // 2)
+        hidden = inputs // 2
+        self.cv1 = Conv(inputs, hidden)
+        self.cv2 = Conv(hidden * (SPPF_POOLS + 1), outputs)
+        self.m = nn.MaxPool2d(window, stride=1, padding=window // 2)
 
     def forward(self, x: Tensor) -> Tensor:
         levels = [self.cv1(x)]
-        for _ in range(3):
+        for _ in range(SPPF_POOLS):
             levels.append(self.m(levels[-1]))
         return self.cv2(torch.cat(levels, 1))
 
@@ -114,7 +148,9 @@ class Upsample(nn.Upsample):
     """CUDA's autocast would run this in fp32, and with it the concatenation that follows."""
 
     def forward(self, input: Tensor) -> Tensor:
-        with torch.autocast("cuda", enabled=False) if input.is_cuda else nullcontext():
+        if not input.is_cuda:
+            return super().forward(input)
+        with torch.autocast("cuda", enabled=False):
             return super().forward(input)
 
 

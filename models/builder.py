@@ -1,152 +1,187 @@
 """Build layers from a model's `[from, number, module, args]` rows. Modules come from a fixed list; nothing is run."""
 
-import ast
+import inspect
 import math
-from dataclasses import dataclass
-from typing import Any
+from functools import cache
 
 import torch
 from torch import nn
 
-from .blocks import C3, SPP, SPPF, Bottleneck, Concat, Conv, Upsample
-from .darknet.blocks import DarknetConv, DarknetPool, Shortcut
+from . import values
+from .activations import build_activation
+from .anchors import anchors_per_scale
+from .blocks import Conv
 from .head import Detect
-from .spec import Spec, literal
+from .rows import BUILDERS, JOINING, WITH_WIDTH, Built
+from .shapes import MAX_CHANNELS, Shape
+from .spec import Spec
 
-MAX_CHANNELS = 16384
+IMAGE = -1  # the number of the input, among the layers that a layer reads
+
+MAX_CLASSES = 1_000_000
+MAX_MULTIPLE = 1000
 MAX_REPEATS = 256
+MAX_MODULES = 4096  # with every repeat counted
 MAX_PARAMETERS = 1_000_000_000
-WIDENING = {"Conv": Conv, "Bottleneck": Bottleneck, "C3": C3, "SPP": SPP, "SPPF": SPPF, "DarknetConv": DarknetConv}
-WEIGHTLESS = {
-    "nn.Upsample": Upsample,
-    "nn.MaxPool2d": nn.MaxPool2d,
-    "nn.ZeroPad2d": nn.ZeroPad2d,
-    "nn.Identity": nn.Identity,
-    "nn.Dropout": nn.Dropout,
-    "DarknetPool": DarknetPool,
-}
-JOINING = ("Concat", "Shortcut", "Detect")
-ACTIVATIONS = ("SiLU", "LeakyReLU", "ReLU", "ReLU6", "Hardswish", "Mish", "GELU", "ELU", "Sigmoid", "Identity")
+DEFAULT_CHANNEL_MULTIPLE = 8
 
 
-@dataclass(frozen=True)
-class Output:
-    """The shape of what a layer gives."""
-
-    channels: int
-    stride: float
-
-
-def build_activation(text: str) -> nn.Module:
-    """Build an activation from text such as `nn.LeakyReLU(0.1)`."""
-    name, _, rest = str(text).strip().removeprefix("torch.").removeprefix("nn.").partition("(")
-    try:
-        call = ast.parse(f"f({rest or ')'}", mode="eval").body
-        if name not in ACTIVATIONS or not isinstance(call, ast.Call):
-            raise ValueError
-        keywords: dict[Any, Any] = {keyword.arg: ast.literal_eval(keyword.value) for keyword in call.keywords}
-        activation = getattr(nn, name)(*map(ast.literal_eval, call.args), **keywords)
-    except (ValueError, SyntaxError, TypeError):
-        raise ValueError(f"activation {text!r} is not one of nn.{'(), nn.'.join(ACTIVATIONS)}()") from None
-    if hasattr(activation, "inplace"):
-        activation.inplace = True
-    return activation
-
-
-def build_layers(spec: Spec, channels: int) -> tuple[nn.Sequential, list[list[int]]]:
-    """Return the layers, and for each the layers that it reads, where -1 is the image."""
+def build_layers(spec: Spec) -> tuple[nn.Sequential, list[list[int]]]:
+    """Return the layers and, for each, the numbers of the layers that it reads. Raises ValueError."""
     with torch.device("meta"):  # a dry run, before any memory is asked for
-        layers, sources = _build_layers(spec, channels)
-    if (count := sum(parameter.numel() for parameter in layers.parameters())) > MAX_PARAMETERS:
+        layers, sources = _Builder(spec).build()
+    count = sum(parameter.numel() for parameter in layers.parameters())
+    if count > MAX_PARAMETERS:
         raise ValueError(f"the model has {count:,} parameters, past the limit of {MAX_PARAMETERS:,}")
-    return (layers, sources) if torch.empty(0).is_meta else _build_layers(spec, channels)
+    if torch.empty(0).is_meta:  # the caller wants no memory either
+        return layers, sources
+    return _Builder(spec).build()
 
 
-def _build_layers(spec: Spec, channels: int) -> tuple[nn.Sequential, list[list[int]]]:
-    if not isinstance(spec["nc"], int) or spec["nc"] < 1:
-        raise ValueError(f"nc must be a whole number, 1 or more, not {spec['nc']!r}")
-    if not all(isinstance(spec[part], list) for part in ("backbone", "head")):
-        raise ValueError("backbone and head are lists of [from, number, module, args] rows")
-    outputs = {-1: Output(channels, 1)}
-    layers, sources = nn.Sequential(), []
-    for index, row in enumerate(spec["backbone"] + spec["head"]):
-        try:
-            if not isinstance(row, list | tuple) or len(row) != 4:
-                raise ValueError("a row is [from, number, module, args]")
-            origins = [i if i >= 0 else index + i for i in (row[0] if isinstance(row[0], list) else [row[0]])]
-            if not origins or not all(origin in outputs for origin in origins):
-                raise ValueError("it reads a layer that does not come before it")
-            layer, outputs[index] = _build_layer(spec, row[1], row[2], row[3], [outputs[i] for i in origins])
-        except (ValueError, TypeError, IndexError, ArithmeticError, RuntimeError) as error:
-            raise ValueError(f"layer {index}, {row}: {error}") from error
-        layers.append(layer)
-        sources.append(origins)
-    if [index for index, layer in enumerate(layers) if isinstance(layer, Detect)] != [len(layers) - 1]:
-        raise ValueError("the last layer, and no other, must be Detect")
-    if spec.get("activation"):
-        for unit in layers.modules():
-            if isinstance(unit, Conv):
-                unit.act = build_activation(spec["activation"])
-    return layers, sources
+class _Builder:
+    """Goes through the rows in order, and follows the shape of each layer's output."""
+
+    def __init__(self, spec: Spec) -> None:
+        self.spec = spec
+        self.nc = values.whole_number("nc", spec["nc"], 1, MAX_CLASSES)
+        self.darknet = values.flag("darknet", spec.get("darknet"))
+        values.flag("flip", spec.get("flip"))
+        self.depth_multiple = values.number("depth_multiple", spec.get("depth_multiple", 1), 0, MAX_MULTIPLE)
+        self.width_multiple = values.number("width_multiple", spec.get("width_multiple", 1), 0, MAX_MULTIPLE)
+        default_multiple = 1 if self.darknet else DEFAULT_CHANNEL_MULTIPLE
+        channel_multiple = spec.get("channel_multiple") or default_multiple
+        self.channel_multiple = values.whole_number("channel_multiple", channel_multiple, 1, MAX_CHANNELS)
+
+        self.shapes = {IMAGE: Shape(values.whole_number("ch", spec["ch"], 1, MAX_CHANNELS))}
+        self.module_count = 0
+
+    def build(self) -> tuple[nn.Sequential, list[list[int]]]:
+        backbone = self.spec["backbone"]
+        head = self.spec["head"]
+        if not isinstance(backbone, list) or not isinstance(head, list):
+            raise ValueError("backbone and head are lists of [from, number, module, args] rows")
+
+        layers = nn.Sequential()
+        all_sources = []
+        for index, row in enumerate(backbone + head):
+            try:
+                layer, sources = self._add_row(index, row)
+            except ValueError as error:
+                raise ValueError(f"layer {index}, {values.shown(row)}: {error}") from error
+            layers.append(layer)
+            all_sources.append(sources)
+
+        heads = [index for index, layer in enumerate(layers) if isinstance(layer, Detect)]
+        if heads != [len(layers) - 1]:
+            raise ValueError("the last layer, and no other, must be Detect")
+        if self.spec.get("activation"):
+            for block in layers.modules():
+                if isinstance(block, Conv) and not block.has_own_activation:
+                    block.act = build_activation(self.spec["activation"])
+        return layers, all_sources
+
+    def _add_row(self, index: int, row: object) -> tuple[nn.Module, list[int]]:
+        if not isinstance(row, list) or len(row) != 4:
+            raise ValueError("a row is [from, number, module, args]")
+        origin, number, name, args = row
+        if not isinstance(name, str) or name not in (*BUILDERS, "Detect"):
+            raise ValueError(f"unknown module; use one of {', '.join(BUILDERS)}, Detect")
+        if not isinstance(args, list):
+            raise ValueError("args must be a list in square brackets")
+
+        sources = self._sources(index, origin)
+        inputs = [self.shapes[source] for source in sources]
+        if name == "Detect":
+            return self._detect(inputs), sources
+
+        if name in JOINING:
+            self._count_modules(1)
+            _check_arg_count(name, args)
+            layer, self.shapes[index] = JOINING[name](inputs, *args)
+        elif len(inputs) == 1:
+            layer, self.shapes[index] = self._repeated(name, self._repeats(number), inputs[0], args)
+        else:
+            raise ValueError(f"{name} reads one layer")
+        return layer, sources
+
+    def _sources(self, index: int, origin: object) -> list[int]:
+        """Return the numbers of the layers that a row's `from` means."""
+        listed = origin if isinstance(origin, list) else [origin]
+        sources = []
+        for item in listed:
+            source = values.whole_number("from", item, -MAX_MODULES, MAX_MODULES)
+            if source < 0:
+                source += index
+            sources.append(source)
+        if not sources or not all(source in self.shapes for source in sources):
+            raise ValueError("it reads a layer that does not come before it")
+        return sources
+
+    def _repeats(self, number: object) -> int:
+        count = values.number("number, which repeats the module,", number, 0, MAX_MODULES)
+        repeats = 1
+        if count > 1:
+            repeats = max(round(count * self.depth_multiple), 1)
+        if repeats > MAX_REPEATS:
+            raise ValueError(f"a layer repeats at most {MAX_REPEATS} times, not {repeats:,}")
+        self._count_modules(repeats)
+        return repeats
+
+    def _count_modules(self, count: int) -> None:
+        self.module_count += count
+        if self.module_count > MAX_MODULES:
+            raise ValueError(f"a model has at most {MAX_MODULES:,} modules, with every repeat counted")
+
+    def _scaled_width(self, width: object) -> int:
+        scaled = values.number("the width in channels", width, 1, MAX_CHANNELS * MAX_MULTIPLE) * self.width_multiple
+        rounded = math.ceil(scaled / self.channel_multiple) * self.channel_multiple
+        return Shape(rounded).channels  # which checks the limits
+
+    def _repeated(self, name: str, repeats: int, shape: Shape, args: list[object]) -> Built:
+        _check_arg_count(name, args)
+        if name in WITH_WIDTH:
+            width, *other_args = args
+            args = [self._scaled_width(width), *other_args]
+        if name == "C3":  # it repeats its inner bottlenecks, not itself
+            return BUILDERS[name](shape, *args, repeats=repeats)
+
+        copies = []
+        for _ in range(repeats):
+            layer, shape = BUILDERS[name](shape, *args)
+            copies.append(layer)
+        if repeats == 1:
+            return copies[0], shape
+        return nn.Sequential(*copies), shape
+
+    def _detect(self, inputs: list[Shape]) -> Detect:
+        for shape in inputs:
+            if shape.extra != (0, 0) or shape.stride % 1:
+                raise ValueError(
+                    f"it reads a map of {shape.describe_size()}, whose cells do not line up with the image. "
+                    "Check the kernels, strides and padding of the layers before it"
+                )
+        strides = [shape.stride for shape in inputs]
+        channels = [shape.channels for shape in inputs]
+        # In a .cfg, each [yolo] layer has chosen its own anchors.
+        anchors = anchors_per_scale(self.spec["anchors"], strides, keep_order=self.darknet)
+        return Detect(self.nc, anchors, channels, strides, self.darknet)
 
 
-def _build_layer(spec: Spec, number: int, name: str, args: list[Any], inputs: list[Output]) -> tuple[nn.Module, Output]:
-    args = [literal(arg) for arg in args]
-    if name == "Detect":
-        strides = [source.stride for source in inputs]
-        widths = [source.channels for source in inputs]
-        return Detect(spec["nc"], _anchors(spec, strides), widths, strides, bool(spec.get("darknet"))), inputs[0]
-    if name == "Shortcut":
-        if len(inputs) != 2 or inputs[0].stride != inputs[1].stride:
-            raise ValueError("Shortcut adds two maps of one stride")
-        return Shortcut(inputs[0].channels, inputs[1].channels, build_activation(args[0])), inputs[0]
-    if name == "Concat":
-        if len({source.stride for source in inputs}) > 1 or args not in ([], [1]):
-            raise ValueError("Concat joins maps of one stride along dimension 1")
-        return Concat(), Output(sum(source.channels for source in inputs), inputs[0].stride)
-    if name not in WIDENING and name not in WEIGHTLESS:
-        raise ValueError(f"unknown module; use one of {', '.join([*WIDENING, *WEIGHTLESS, *JOINING])}")
-    if len(inputs) > 1:
-        raise ValueError(f"{name} reads one layer")
-    repeats = max(round(number * spec.get("depth_multiple", 1)), 1) if number > 1 else 1
-    channels = inputs[0].channels
-    if name in WIDENING:
-        multiple = spec.get("channel_multiple") or (1 if spec.get("darknet") else 8)
-        channels = math.ceil(args[0] * spec.get("width_multiple", 1) / multiple) * multiple
-    if repeats > MAX_REPEATS or not 0 < channels <= MAX_CHANNELS:
-        raise ValueError(f"a layer has 1 to {MAX_CHANNELS} channels and repeats at most {MAX_REPEATS} times")
-    if name == "nn.ZeroPad2d" and len(args) == 4:  # early versions of yolov3-tiny.yaml lack the inner brackets
-        args = [args]
-    if name == "DarknetConv":
-        args[-1] = build_activation(args[-1])
-    if name == "C3":
-        copies = [C3(inputs[0].channels, channels, repeats, *args[1:])]
-    elif name in WIDENING:
-        copies = [WIDENING[name](channels if n else inputs[0].channels, channels, *args[1:]) for n in range(repeats)]
-    else:
-        copies = [WEIGHTLESS[name](*args) for _ in range(repeats)]
-    output = Output(channels, inputs[0].stride * math.prod(map(_stride, copies)))
-    return (nn.Sequential(*copies) if len(copies) > 1 else copies[0]), output
+@cache
+def _arg_signature(name: str) -> inspect.Signature:
+    """Return the parameters of a module's builder that come from a row's args."""
+    _, *parameters = inspect.signature(BUILDERS[name]).parameters.values()
+    return inspect.Signature([parameter for parameter in parameters if parameter.kind != parameter.KEYWORD_ONLY])
 
 
-def _stride(layer: Any) -> float:
-    if isinstance(layer, nn.Upsample):
-        return 1 / float(layer.scale_factor)  # type: ignore[arg-type]
-    stride = getattr(getattr(layer, "conv", layer), "stride", 1)
-    return stride[0] if isinstance(stride, tuple | list) else stride
-
-
-def _anchors(spec: Spec, strides: list[float]) -> list[list[float]]:
-    """Return the anchors in pixels. A count gives squares of 2 to 8 cells, to be fitted to the data later."""
-    anchors = spec["anchors"]
-    if isinstance(anchors, int | float) and 1 <= anchors <= 64:
-        count = round(anchors)
-        return [[stride * 2 * 4 ** ((side // 2 + 0.5) / count) for side in range(2 * count)] for stride in strides]
-    lengths = {len(scale) for scale in anchors}
-    if len(anchors) != len(strides) or len(lengths) != 1 or min(lengths) % 2 or min(map(min, anchors)) <= 0:
-        raise ValueError(f"anchors must be {len(strides)} equally long lists of positive width, height pairs")
-    if spec.get("darknet"):  # each [yolo] layer has chosen its own
-        return anchors
-    by_area = sorted(anchors, key=lambda scale: sum(w * h for w, h in zip(scale[::2], scale[1::2], strict=True)))
-    finest_first = sorted(range(len(strides)), key=strides.__getitem__)
-    return [by_area[finest_first.index(scale)] for scale in range(len(strides))]
+def _check_arg_count(name: str, args: list[object]) -> None:
+    signature = _arg_signature(name)
+    try:
+        signature.bind(*args)
+    except TypeError:
+        parameters = [each for each in signature.parameters.values() if each.kind != each.VAR_POSITIONAL]
+        names = ", ".join(parameter.name for parameter in parameters)
+        required = sum(parameter.default is parameter.empty for parameter in parameters)
+        raise ValueError(
+            f"the args of {name} are [{names}], so it takes {required} to {len(parameters)}, not {len(args)}"
+        ) from None

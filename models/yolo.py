@@ -8,20 +8,40 @@ import torch
 from torch import Tensor, nn
 
 from .blocks import Concat, Conv
-from .builder import build_layers
+from .builder import IMAGE, build_layers
 from .darknet.blocks import Shortcut
 from .head import Detect
-from .spec import read_spec
+from .spec import plain_data, read_spec
 from .tta import augmented_views
 
 __all__ = ["Detect", "DetectionModel", "Model"]
 
 
 class Model(nn.Module):
-    """A YOLOv3 network.
+    """An untrained YOLOv3 network, built from its description.
 
-    `cfg` is a model YAML, a bundled name such as "yolov3-tiny.yaml", or the same as a mapping. `nc` and `anchors`
-    (lists in pixels, or a count a scale) replace the file's.
+    Args:
+        cfg: The path of a model YAML, a bundled name such as "yolov3-tiny.yaml", or the content of one as a mapping.
+        ch: The number of input channels, unless the description has its own `ch`.
+        nc: The number of classes. It replaces the description's.
+        anchors: One list per scale of width, height, width, height, ... in pixels, or the number of anchors per
+            scale. It replaces the description's.
+
+    Attributes:
+        yaml: The description as plain data. `Model(model.yaml)` builds the same network again.
+        model: The layers, numbered as in the description. The last one is also `head`.
+        nc: The number of classes.
+        names: The class names, which are "0", "1", ... until you set them.
+        stride: The stride of each scale, as a tensor.
+
+    Raises:
+        ValueError: The description is faulty. The message names the key or the layer.
+
+    Example:
+        >>> model = Model("yolov3-tiny.yaml", nc=5).eval()
+        >>> decoded, raw = model(torch.rand(2, 3, 64, 96))
+        >>> decoded.shape
+        torch.Size([2, 90, 10])
     """
 
     def __init__(
@@ -29,54 +49,95 @@ class Model(nn.Module):
         cfg: str | Path | Mapping[str, Any] = "yolov3.yaml",
         ch: int = 3,
         nc: int | None = None,
-        anchors: Any = None,
+        anchors: Sequence[Sequence[float]] | float | None = None,
     ) -> None:
         super().__init__()
         self.yaml = read_spec(cfg)
-        self.yaml["ch"] = self.yaml.get("ch", ch)
-        self.yaml |= {key: value for key, value in (("nc", nc), ("anchors", anchors)) if value is not None}
-        self.model, self.sources = build_layers(self.yaml, self.yaml["ch"])
-        self._last_reader = {source: index for index, sources in enumerate(self.sources) for source in sources}
+        self.yaml.setdefault("ch", plain_data(ch))
+        if nc is not None:
+            self.yaml["nc"] = plain_data(nc)
+        if anchors is not None:
+            self.yaml["anchors"] = plain_data(anchors)
+
+        self.model, self.sources = build_layers(self.yaml)
+        self._last_reader: dict[int, int] = {}
+        for index, sources in enumerate(self.sources):
+            self._last_reader.update(dict.fromkeys(sources, index))
+
         self.nc = self.head.nc
         self.stride = self.head.stride
         self.names = [str(index) for index in range(self.nc)]
 
     @property
     def head(self) -> Detect:
+        """The last layer, which holds the anchors."""
         return cast(Detect, self.model[-1])
 
-    def forward(self, images: Tensor, augment: bool = False, *, cells: Sequence[Tensor] | None = None) -> Any:
-        """Run (batch, channels, height, width) RGB images in 0..1, whose sides are multiples of the largest stride.
+    @property
+    def may_flip(self) -> bool:
+        """Whether a mirrored image shows the same classes. `flip: false` in the description says that it does not."""
+        return bool(self.yaml.get("flip", True))
 
-        Returns what `Detect.forward` does or, given the matched `cells`, what `Detect.at_cells` does. With
-        `augment`, in evaluation, returns `(decoded, None)` with the boxes of three scaled and mirrored views.
+    def forward(self, images: Tensor, augment: bool = False, *, cells: Sequence[Tensor] | None = None) -> Any:
+        """Run the network.
+
+        Args:
+            images: (batch, channels, height, width) RGB in 0..1. Both sides are multiples of the largest stride.
+            augment: In evaluation, also run two shrunken views of the images, and pool the boxes.
+            cells: The cells that the loss has matched, to compute the box and class logits only there.
+
+        Returns:
+            In training, the raw logits: one (batch, anchors, height, width, 5 + nc) tensor per scale.
+
+            In evaluation, `(decoded, raw)`. `decoded` is (batch, boxes, 5 + nc): cx, cy, w, h in pixels, objectness,
+            class probabilities. With `augment`, `raw` is None.
+
+            With `cells`, what `Detect.at_cells` returns.
         """
         if augment:
-            if self.training:
-                raise ValueError("augment is test-time augmentation; call model.eval() first")
-            views = augmented_views(images, int(self.stride.max()))
-            return torch.cat([view.restore(self(view.images)[0]) for view in views], 1), None
+            return self._pooled_views(images), None
         features = self.features(images)
-        return self.head(features) if cells is None else self.head.at_cells(features, cells)
+        if cells is not None:
+            return self.head.at_cells(features, cells)
+        return self.head(features)
+
+    def _pooled_views(self, images: Tensor) -> Tensor:
+        if self.training:
+            raise ValueError("augment is test-time augmentation; call model.eval() first")
+        pooled = []
+        for view in augmented_views(images, int(self.stride.max()), mirror=self.may_flip):
+            decoded, _ = self(view.images)
+            pooled.append(view.restore(decoded))
+        return torch.cat(pooled, 1)
 
     def features(self, images: Tensor) -> list[Tensor]:
-        """Return the head's inputs, one map a scale."""
-        kept = {-1: images}
-        for index, (layer, sources) in enumerate(zip(self.model, self.sources[:-1], strict=False)):
-            inputs = [kept[source] for source in sources]
-            kept = {source: x for source, x in kept.items() if self._last_reader.get(source, -1) > index}
-            kept[index] = layer(inputs if isinstance(layer, Concat | Shortcut) else inputs[0])
-        return [kept[source] for source in self.sources[-1]]
+        """Return the inputs of the head: one (batch, channels, height, width) map per scale."""
+        *body_sources, head_sources = self.sources
+        outputs = {IMAGE: images}
+        for index, (layer, sources) in enumerate(zip(self.model, body_sources, strict=False)):
+            inputs = [outputs[source] for source in sources]
+            # Free the maps that no later layer reads.
+            outputs = {source: x for source, x in outputs.items() if self._last_reader.get(source, IMAGE) > index}
+            if isinstance(layer, Concat | Shortcut):
+                outputs[index] = layer(inputs)
+            else:
+                outputs[index] = layer(*inputs)
+        return [outputs[source] for source in head_sources]
 
     def grid_shapes(self, height: int, width: int) -> list[tuple[int, int]]:
-        """Return each scale's (height, width) in cells for an input of this size."""
+        """Return each scale's (height, width) in cells, for an input of this size in pixels."""
         return [(int(height / stride), int(width / stride)) for stride in self.head.strides]
 
     def fuse(self) -> "Model":
-        """Switch to evaluation and fold each BatchNorm into its convolution. The model can no longer be trained."""
-        for unit in list(self.eval().modules()):
-            if isinstance(unit, Conv):
-                unit.fuse()
+        """Switch to evaluation and fold each BatchNorm into its convolution. The model can no longer be trained.
+
+        Returns:
+            The same model, changed in place.
+        """
+        self.eval()
+        for block in list(self.modules()):
+            if isinstance(block, Conv):
+                block.fuse()
         return self
 
 

@@ -12,7 +12,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ...models.builder import ACTIVATIONS
+from ...models.activations import ACTIVATIONS
 from ...models.spec import OPTIONAL_KEYS, REQUIRED_KEYS, Spec
 from ...utils.errors import InputError, as_input_error
 from .checkpoint import Weights, restore_model
@@ -131,4 +131,6 @@ def _compare(name: str, ours: nn.Module, theirs: Any) -> None:
 
 
 def _plain(value: Any) -> Any:
-    return list(value) if isinstance(value, list | tuple) else value
+    if not isinstance(value, list | tuple):
+        return value
+    return value[0] if len(set(value)) == 1 else list(value)

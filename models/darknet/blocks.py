@@ -3,35 +3,50 @@
 from torch import Tensor, nn
 from torch.nn import functional
 
-from ..blocks import Conv
+from ..blocks import BATCH_NORM_MOMENTUM, Conv
 
 DARKNET_BATCH_NORM_EPS = 1e-5
 
 
 class DarknetConv(Conv):
-    """A unit with an activation of its own, and a bias in place of BatchNorm unless `normalize`."""
+    """A `Conv` with an activation of its own, and a bias in place of BatchNorm unless `normalize`."""
 
     def __init__(
-        self, inputs: int, outputs: int, kernel: int, stride: int, groups: int, normalize: bool, activation: nn.Module
+        self,
+        inputs: int,
+        outputs: int,
+        kernel: int,
+        stride: int,
+        groups: int,
+        normalize: bool,
+        activation: nn.Module,
     ) -> None:
         super().__init__(inputs, outputs, kernel, stride, groups=groups)
-        self.bn.eps = DARKNET_BATCH_NORM_EPS  # type: ignore[assignment]
         self.act = activation
-        if not normalize:
-            self.conv, self.bn = nn.Conv2d(inputs, outputs, kernel, stride, kernel // 2, groups=groups), nn.Identity()
+        if normalize:
+            self.bn = nn.BatchNorm2d(outputs, DARKNET_BATCH_NORM_EPS, BATCH_NORM_MOMENTUM)
+        else:
+            self.conv = nn.Conv2d(inputs, outputs, kernel, stride, kernel // 2, groups=groups)
+            self.bn = nn.Identity()
 
 
 class DarknetPool(nn.Module):
-    """A max pool that divides the size by exactly its stride. An even window reaches further right and down."""
+    """A max pool that divides the size by exactly its stride. An even window reaches further right and down.
 
-    def __init__(self, window: int, stride: int) -> None:
+    Darknet ignores what lies past the edge. With `zero_padded`, it counts as 0, as in the older ultralytics/yolov3.
+    """
+
+    def __init__(self, window: int, stride: int, zero_padded: bool = False) -> None:
         super().__init__()
-        self.window, self.stride = window, stride
+        self.window = window
+        self.stride = stride
+        # A repeated edge never changes a maximum.
+        self.padding_mode = "constant" if zero_padded else "replicate"
         self.pool = nn.MaxPool2d(window, stride, (window - 1) // 2)
 
     def forward(self, x: Tensor) -> Tensor:
-        if self.window % 2 == 0 and self.stride == 1:  # a repeated edge never changes a maximum; zeros would
-            x = functional.pad(x, (0, 1, 0, 1), mode="replicate")
+        if self.window % 2 == 0 and self.stride == 1:
+            x = functional.pad(x, (0, 1, 0, 1), mode=self.padding_mode)
         return self.pool(x)
 
 
@@ -40,13 +55,13 @@ class Shortcut(nn.Module):
 
     def __init__(self, first_channels: int, second_channels: int, activation: nn.Module) -> None:
         super().__init__()
-        self.missing = first_channels - second_channels
+        self.missing_channels = first_channels - second_channels
         self.act = activation
 
     def forward(self, maps: list[Tensor]) -> Tensor:
         first, second = maps
-        if self.missing > 0:
-            second = functional.pad(second, (0, 0, 0, 0, 0, self.missing))
-        elif self.missing < 0:
-            second = second[:, : self.missing]
+        if self.missing_channels > 0:
+            second = functional.pad(second, (0, 0, 0, 0, 0, self.missing_channels))
+        elif self.missing_channels < 0:
+            second = second[:, : self.missing_channels]
         return self.act(first + second)

@@ -4,15 +4,18 @@
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from typing import NamedTuple
 
-from ..builder import MAX_CHANNELS
+from ..shapes import MAX_CHANNELS
 from ..spec import Spec
 from .parser import Section, parse_sections
 
 MAX_LAYERS = 2000
 MAX_WINDOW = 63
+MAX_UPSAMPLE = 32
+MAX_SIDE = 16384
+BOX_AND_OBJECTNESS = 5  # the outputs per anchor that come before the classes
+PREVIOUS = -1
 ACTIVATIONS = {
     "leaky": "nn.LeakyReLU(0.1)",
     "linear": "nn.Identity()",
@@ -22,81 +25,172 @@ ACTIVATIONS = {
     "mish": "nn.Mish()",
     "logistic": "nn.Sigmoid()",
 }
-_TRAINING_KEYS = ("stopbackward", "learning_rate", "onlyforward", "dont_update", "burnin_update", "train_only_bn")
+# Keys of any layer that freeze it or slow it down in training, and the value with which they do nothing.
+FREEZING_KEYS = {
+    "stopbackward": 0,
+    "learning_rate": 1,
+    "onlyforward": 0,
+    "dont_update": 0,
+    "burnin_update": 0,
+    "train_only_bn": 0,
+}
 
-Row = list[Any]
+
+class Cfg(NamedTuple):
+    """What a .cfg says."""
+
+    spec: Spec
+    imgsz: int | None  # the longer side of the input, if it is stated
 
 
-@dataclass(frozen=True)
-class _Head:
-    layer: int  # of its convolution
+class _Layer(NamedTuple):
+    sources: list[int]  # counted back if negative
+    module: str
+    args: list[object]
+
+    def as_row(self) -> list[object]:
+        if len(self.sources) == 1:
+            return [self.sources[0], 1, self.module, self.args]
+        return [self.sources, 1, self.module, self.args]
+
+
+class _Convolution(NamedTuple):
+    """The args of DarknetConv."""
+
+    filters: int
+    size: int
+    stride: int
+    groups: int
+    normalize: bool
+    activation: str
+
+
+class _Head(NamedTuple):
+    layer: int  # the number of its convolution, which the [yolo] layer follows
     classes: int
-    anchors: list[float]
+    anchors: list[float]  # width, height, width, height, ... in pixels
 
 
-def translate_cfg(text: str) -> tuple[Spec, int | None]:
-    """Return the network of a .cfg's text and the longer side of its input, if stated. Raises ValueError."""
-    net, *sections = parse_sections(text) or [Section("", 1)]
-    if net.kind not in ("net", "network"):
+def translate_cfg(text: str, for_training: bool = False) -> Cfg:
+    """Translate the text of a .cfg. `for_training` also refuses keys that only training would miss.
+
+    Raises ValueError with the line at fault.
+    """
+    sections = parse_sections(text)
+    if not sections or sections[0].kind not in ("net", "network"):
         raise ValueError("a Darknet .cfg starts with a [net] section")
+    net, *sections = sections
     if len(sections) > MAX_LAYERS:
         raise ValueError(f"a network has at most {MAX_LAYERS:,} layers, not {len(sections):,}")
-    rows: list[Row] = []
+
+    layers: list[_Layer] = []
     heads: list[_Head] = []
     for index, section in enumerate(sections):
+        if for_training:
+            _refuse_unfollowed_keys(section, index)
         if section.kind == "yolo":
-            heads.append(_head(section, sections[index - 1], index - 1))
-            rows[-1:] = [[-1, 1, "nn.Identity", []] for _ in range(2)]
-            continue
-        if section.kind not in _LAYERS:
+            heads.append(_head(section, sections, index))
+            layers[-1] = _identity(PREVIOUS)
+            layers.append(_identity(PREVIOUS))
+        elif section.kind in _LAYERS:
+            layer = _LAYERS[section.kind](section)
+            _check_sources(section, index, layer, heads)
+            layers.append(layer)
+        else:
             raise section.error(f"this layer is not supported, only {', '.join(_LAYERS)} and yolo")
-        sources, module, args = _LAYERS[section.kind](section)
-        absolute = [source if source >= 0 else index + source for source in sources]
-        if index and not all(0 <= source < index for source in absolute):
+
+    spec = _spec(layers, heads)
+    spec["ch"] = net.integer("channels", 3, high=MAX_CHANNELS)
+    if not net.integer("flip", 1, low=0):
+        spec["flip"] = False
+    width = net.integer("width", 0, low=0, high=MAX_SIDE)
+    height = net.integer("height", 0, low=0, high=MAX_SIDE)
+    return Cfg(spec, max(width, height) or None)
+
+
+def _refuse_unfollowed_keys(section: Section, index: int) -> None:
+    if section.kind == "dropout":
+        section.require("dropblock", 0)
+    for key, neutral in FREEZING_KEYS.items():
+        if section.numbers(key, str(neutral)) != [neutral]:
+            raise section.error(
+                f"training does not follow {key}. Remove it, and freeze layers with --freeze: "
+                f"`--freeze {index + 1}` freezes this layer and all before it",
+                key,
+            )
+
+
+def _check_sources(section: Section, index: int, layer: _Layer, heads: list[_Head]) -> None:
+    for source in layer.sources:
+        if source < 0:
+            source += index
+        if index > 0 and not 0 <= source < index:
             raise section.error(f"layer {index} reads a layer that does not come before it")
-        if any(source - head.layer in (0, 1) for source in absolute for head in heads):
+        if any(source in (head.layer, head.layer + 1) for head in heads):
             raise section.error("the output of a [yolo] layer, or of the convolution before it, cannot be read")
-        rows.append([sources if len(sources) > 1 else sources[0], 1, module, args])
-    size = max(net.integer(side, 0, low=0, high=16384) for side in ("width", "height"))
-    return _with_heads(rows, heads) | {"ch": net.integer("channels", 3, high=MAX_CHANNELS)}, size or None
 
 
-def _with_heads(rows: list[Row], heads: list[_Head]) -> Spec:
+def _spec(layers: list[_Layer], heads: list[_Head]) -> Spec:
     if not heads:
         raise ValueError("it has no [yolo] layer, so it is not a YOLOv3 detector")
-    for what, counts in (("classes", [h.classes for h in heads]), ("anchors", [len(h.anchors) // 2 for h in heads])):
+    counts_per_head = {
+        "classes": [head.classes for head in heads],
+        "anchors": [len(head.anchors) // 2 for head in heads],
+    }
+    for what, counts in counts_per_head.items():
         if len(set(counts)) > 1:
             raise ValueError(f"every [yolo] layer needs the same number of {what}, but they have {counts}")
+
     heads = sorted(heads, key=lambda head: sum(head.anchors))  # the loss weighs scales from the finest
+    head_sources = [head.layer for head in heads]
     return {
         "darknet": True,
         "nc": heads[0].classes,
         "anchors": [head.anchors for head in heads],
-        "backbone": rows,
-        "head": [[[head.layer for head in heads], 1, "Detect", ["nc", "anchors"]]],
+        "backbone": [layer.as_row() for layer in layers],
+        "head": [[head_sources, 1, "Detect", ["nc", "anchors"]]],
     }
 
 
-def _head(section: Section, before: Section, layer: int) -> _Head:
+def _head(section: Section, sections: list[Section], index: int) -> _Head:
     section.require("scale_x_y", 1)  # these two are YOLOv4's ways to decode boxes
     section.require("new_coords", 0)
-    classes, sides = section.integer("classes"), section.numbers("anchors")
+    if "from" in section.settings:
+        raise section.error("from, which mixes the outputs of several layers, is not supported", "from")
+    classes = section.integer("classes")
+    anchors = _masked_anchors(section)
+
+    before = sections[index - 1]
+    if index == 0 or _LAYERS.get(before.kind) is not _convolution:
+        raise section.error("it must follow a [convolutional] layer")
+    convolution = _read_convolution(before)
+    filters = convolution.filters
+    if convolution != _Convolution(filters, 1, 1, 1, normalize=False, activation=ACTIVATIONS["linear"]):
+        raise before.error("before [yolo] it needs size=1, stride=1, activation=linear and no batch_normalize")
+
+    anchor_count = len(anchors) // 2
+    needed = anchor_count * (BOX_AND_OBJECTNESS + classes)
+    if filters != needed:
+        reason = f"filters={filters}, but {anchor_count} anchors and classes={classes} need filters={needed}"
+        raise before.error(reason, "filters")
+    return _Head(index - 1, classes, anchors)
+
+
+def _masked_anchors(section: Section) -> list[float]:
+    """Return the widths and heights of the anchors that a [yolo] layer's mask picks."""
+    sides = section.numbers("anchors")
     if len(sides) % 2 or min(sides) <= 0:
         raise section.error("anchors takes pairs of positive width, height", "anchors")
-    count = len(sides) // 2
-    mask = section.integers("mask", ",".join(map(str, range(count))))
-    if not all(0 <= anchor < count for anchor in mask):
-        raise section.error(f"mask picks among the {count} anchors, numbered from 0", "mask")
-    if layer < 0 or _LAYERS.get(before.kind) is not _convolution:
-        raise section.error("it must follow a [convolutional] layer")
-    filters, *form = _convolution(before)[2]
-    if form != [1, 1, 1, False, ACTIVATIONS["linear"]]:
-        raise before.error("before [yolo] it needs size=1, stride=1, activation=linear and no batch_normalize")
-    if filters != (needed := len(mask) * (classes + 5)):
-        raise before.error(
-            f"filters={filters}, but {len(mask)} anchors and classes={classes} need filters={needed}", "filters"
-        )
-    return _Head(layer, classes, [side for anchor in mask for side in sides[2 * anchor : 2 * anchor + 2]])
+    pairs = list(zip(sides[0::2], sides[1::2], strict=True))
+    if "mask" not in section.settings:
+        return sides
+
+    picked: list[float] = []
+    for anchor in section.integers("mask"):
+        if not 0 <= anchor < len(pairs):
+            raise section.error(f"mask picks among the {len(pairs)} anchors, numbered from 0", "mask")
+        picked += pairs[anchor]
+    return picked
 
 
 def _activation(section: Section, default: str) -> str:
@@ -106,53 +200,74 @@ def _activation(section: Section, default: str) -> str:
     return ACTIVATIONS[name]
 
 
-def _convolution(section: Section) -> Row:
+def _read_convolution(section: Section) -> _Convolution:
     keys = ("filters", "size", "stride", "pad", "padding", "groups", "batch_normalize", "activation", "dilation")
-    section.allow_only(keys + _TRAINING_KEYS)
+    section.allow_only((*keys, *FREEZING_KEYS))
     section.require("dilation", 1)
     size = section.integer("size", 1, high=MAX_WINDOW)
-    padding = size // 2 if section.integer("pad", 0, low=0) else section.integer("padding", 0, low=0)
+    padding = section.integer("padding", 0, low=0)
+    if section.integer("pad", 0, low=0):
+        padding = size // 2
     if 2 * padding + 1 != size:
         raise section.error("a convolution needs an odd size and pad=1, or boxes would not line up with the image")
-    shape = [section.integer("filters"), size, section.integer("stride", 1), section.integer("groups", 1)]
-    normalize = bool(section.integer("batch_normalize", 0, low=0))
-    return [[-1], "DarknetConv", [*shape, normalize, _activation(section, "logistic")]]
+    return _Convolution(
+        filters=section.integer("filters"),
+        size=size,
+        stride=section.integer("stride", 1, high=MAX_WINDOW),
+        groups=section.integer("groups", 1),
+        normalize=bool(section.integer("batch_normalize", 0, low=0)),
+        activation=_activation(section, "logistic"),
+    )
 
 
-def _maxpool(section: Section) -> Row:
-    section.allow_only(("size", "stride", "padding", *_TRAINING_KEYS))
+def _identity(source: int) -> _Layer:
+    return _Layer([source], "nn.Identity", [])
+
+
+def _convolution(section: Section) -> _Layer:
+    return _Layer([PREVIOUS], "DarknetConv", list(_read_convolution(section)))
+
+
+def _maxpool(section: Section) -> _Layer:
+    section.allow_only(("size", "stride", "padding", *FREEZING_KEYS))
     stride = section.integer("stride", 1, high=MAX_WINDOW)
     size = section.integer("size", stride, high=MAX_WINDOW)
     section.require("padding", size - 1)
-    return [[-1], "DarknetPool", [size, stride]]
+    return _Layer([PREVIOUS], "DarknetPool", [size, stride])
 
 
-def _upsample(section: Section) -> Row:
-    section.allow_only(("stride", "scale", *_TRAINING_KEYS))
+def _upsample(section: Section) -> _Layer:
+    section.allow_only(("stride", "scale", *FREEZING_KEYS))
     section.require("scale", 1)
-    return [[-1], "nn.Upsample", [None, section.integer("stride", 2, high=32), "nearest"]]
+    factor = section.integer("stride", 2, high=MAX_UPSAMPLE)
+    return _Layer([PREVIOUS], "nn.Upsample", [None, factor, "nearest"])
 
 
-def _route(section: Section) -> Row:
+def _route(section: Section) -> _Layer:
     section.require("groups", 1)
-    section.allow_only(("layers", "groups", *_TRAINING_KEYS))
+    section.allow_only(("layers", "groups", *FREEZING_KEYS))
     sources = section.integers("layers")
-    return [sources, "Concat", [1]] if len(sources) > 1 else [sources, "nn.Identity", []]
+    if len(sources) == 1:
+        return _identity(sources[0])
+    return _Layer(sources, "Concat", [1])
 
 
-def _shortcut(section: Section) -> Row:
-    section.allow_only(("from", "activation", *_TRAINING_KEYS))
-    return [[-1, section.integer("from", low=-MAX_LAYERS)], "Shortcut", [_activation(section, "linear")]]
+def _shortcut(section: Section) -> _Layer:
+    section.allow_only(("from", "activation", "alpha", "beta", *FREEZING_KEYS))
+    section.require("alpha", 1)  # these two weigh the maps that are added
+    section.require("beta", 1)
+    source = section.integer("from", low=-MAX_LAYERS)
+    return _Layer([PREVIOUS, source], "Shortcut", [_activation(section, "linear")])
 
 
-def _dropout(section: Section) -> Row:
+def _dropout(section: Section) -> _Layer:
     probability, *more = section.numbers("probability", "0.5")
     if more or not 0 <= probability < 1:
         raise section.error("probability takes one number from 0 to below 1", "probability")
-    return [[-1], "nn.Dropout", [probability]]
+    return _Layer([PREVIOUS], "nn.Dropout", [probability])
 
 
-_LAYERS: dict[str, Callable[[Section], Row]] = {
+_LAYERS: dict[str, Callable[[Section], _Layer]] = {
     "convolutional": _convolution,
     "conv": _convolution,
     "maxpool": _maxpool,

@@ -7,8 +7,9 @@ import torch
 from torch import nn
 
 from yolov3.models.blocks import Conv
+from yolov3.models.cpu import batch_norm, chunks
 from yolov3.models.cpu import layers as cpu_layers
-from yolov3.models.cpu.layers import use_cpu_layers
+from yolov3.models.cpu.layers import CpuConv, use_cpu_layers
 from yolov3.models.darknet.blocks import DarknetConv, DarknetPool
 
 
@@ -41,9 +42,10 @@ def errors(found, expected):
 
 @pytest.mark.parametrize("channels", [5, 8, 24, 32, 128])
 @pytest.mark.parametrize("shape", [(4, 3, 16, 16), (3, 3, 19, 22), (1, 3, 5, 3)])
-@pytest.mark.parametrize("part_bytes", [1, cpu_layers.PART_BYTES])
-def test_outputs_gradients_and_statistics_are_torchs(channels, shape, part_bytes, monkeypatch):
-    monkeypatch.setattr(cpu_layers, "PART_BYTES", part_bytes)
+@pytest.mark.parametrize("chunk_bytes", [1, chunks.CHUNK_BYTES])
+def test_outputs_gradients_and_statistics_are_torchs(channels, shape, chunk_bytes, monkeypatch):
+    monkeypatch.setattr(chunks, "CHUNK_BYTES", chunk_bytes)
+    monkeypatch.setattr(batch_norm, "LARGE_GRADIENT_BYTES", 4 * chunk_bytes)
     plain = network(channels)
     fast, images = deepcopy(plain), torch.rand(shape).contiguous(memory_format=torch.channels_last)
     use_cpu_layers(fast, torch.float32)
@@ -76,6 +78,39 @@ def test_a_unit_keeps_one_map_of_its_own_for_the_backward_pass():
         return sum(sizes)
 
     unit = Conv(1, 32)
-    before = saved_bytes(unit)
-    use_cpu_layers(unit, torch.float32)
-    assert saved_bytes(unit) < 0.55 * before
+    assert saved_bytes(CpuConv(unit)) < 0.55 * saved_bytes(unit)
+
+
+def test_they_are_modules_that_print_shows_and_that_share_the_tensors():
+    model = network(8)
+    before = model.state_dict(keep_vars=True)
+    random_state = torch.get_rng_state()
+    use_cpu_layers(model, torch.float32)
+
+    assert (str(model).count("CpuConv("), str(model).count("CpuMaxPool2d(")) == (4, 2)
+    assert not any("forward" in vars(module) for module in model.modules())
+    after = model.state_dict(keep_vars=True)
+    assert list(after) == list(before) and all(after[key] is before[key] for key in before)
+    assert torch.equal(torch.get_rng_state(), random_state)
+
+
+def test_fp32_training_takes_the_winograd_branch_and_equals_torchs(monkeypatch):
+    calls = []
+    apply = cpu_layers.WinogradFunction.apply
+    monkeypatch.setattr(cpu_layers, "winograd_is_faster", lambda *_: True)
+    monkeypatch.setattr(cpu_layers.WinogradFunction, "apply", lambda x, w: calls.append(x.dtype) or apply(x, w))
+    torch.manual_seed(0)
+    plain = nn.Sequential(Conv(3, 128), Conv(128, 128, 3)).to(memory_format=torch.channels_last)
+    fast, images = deepcopy(plain), torch.rand(2, 3, 17, 19)
+    use_cpu_layers(fast, torch.float32)
+
+    assert errors(results(fast, images, torch.float32), results(plain, images, torch.float32)).max() < 1e-4
+    assert calls == [torch.float32]
+    assert "winograd_dtype=torch.float32" in str(fast[1])
+
+
+def test_a_frozen_batch_norm_keeps_its_statistics():
+    plain, images = Conv(3, 8), torch.rand(2, 3, 8, 8)
+    plain.bn.eval()
+    torch.testing.assert_close(CpuConv(plain)(images), plain(images))
+    assert plain.bn.num_batches_tracked == 0

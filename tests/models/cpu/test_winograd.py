@@ -2,7 +2,9 @@ import pytest
 import torch
 from torch import nn
 
-from yolov3.models.cpu.winograd import WinogradConv, WinogradFunction, suits_winograd
+from yolov3 import Model
+from yolov3.engine.backends.pytorch import for_inference
+from yolov3.models.cpu.winograd import WinogradConv, WinogradFunction, suits_winograd, winograd_is_faster
 
 
 @pytest.mark.parametrize("shape", [(1, 1, 1), (2, 2, 3), (1, 13, 13), (3, 6, 7), (5, 60, 61)])
@@ -44,3 +46,16 @@ def test_gradients_are_those_of_conv2d(shape):
     torch.testing.assert_close(found, expected, atol=1e-4, rtol=1e-4)
     gradients = (torch.autograd.grad(output, inputs, upstream) for output in (found, expected))
     torch.testing.assert_close(*gradients, atol=2e-3, rtol=1e-4)
+
+
+@torch.no_grad()
+def test_fp32_inference_takes_the_winograd_branch_and_equals_the_plain_model():
+    cpu = torch.device("cpu")
+    if not winograd_is_faster(cpu, torch.float32):
+        pytest.skip("this CPU does not use Winograd's algorithm")
+    torch.manual_seed(0)
+    rows = [[-1, 1, "Conv", [128, 3, 2]], [-1, 2, "Conv", [128, 3]]]
+    model = Model({"nc": 2, "anchors": 1, "backbone": rows, "head": [[[1], 1, "Detect", []]]}).eval()
+    fast, images = for_inference(model, cpu, torch.float32), torch.rand(2, 3, 14, 20)
+    assert str(fast).count("WinogradConv(128, 128, dtype=torch.float32)") == 2
+    torch.testing.assert_close(fast.features(images), model.features(images), rtol=1e-4, atol=1e-6)
