@@ -10,6 +10,7 @@ from torch.nn import functional
 
 # The columns of an anchor's logits, and of its decoded row.
 BOX = slice(0, 4)
+CENTRE = slice(0, 2)
 CENTRE_X = 0
 SIZE = slice(2, 4)
 OBJECTNESS = 4
@@ -36,6 +37,12 @@ def _all_logits(features: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
     dtype = weight.dtype if features.is_cpu else features.dtype
     with torch.autocast("cpu", enabled=False):
         return functional.linear(features.to(dtype), weight.to(dtype)) + bias
+
+
+def _above_or_nan(values: Tensor, threshold: float) -> tuple[Tensor, ...]:
+    """Return the indices of these values. NaN passes, so that a broken network does not look like an empty image."""
+    rejected = values <= threshold
+    return (~rejected).nonzero(as_tuple=True)
 
 
 class _ObjectnessAndGather(torch.autograd.Function):
@@ -135,7 +142,7 @@ class Detect(nn.Module):
             columns = torch.arange(logits.shape[3], device=logits.device)
             y, x = torch.meshgrid(rows, columns, indexing="ij")
             positions = torch.stack([x, y], -1)
-            boxes = self._decode(logits, positions, anchors[:, None, None], stride)
+            boxes = self.decode(logits, positions, anchors[:, None, None], stride)
             decoded.append(boxes.flatten(1, 3))
         return torch.cat(decoded, 1), raw
 
@@ -171,32 +178,38 @@ class Detect(nn.Module):
 
             objectness_weight = self._objectness_rows(weight).to(x.dtype)
             screened = functional.linear(x, objectness_weight) + self._objectness_rows(bias)
-            (cells,) = (screened.amax(1) > min_logit).nonzero(as_tuple=True)
+            (cells,) = _above_or_nan(screened.amax(1), min_logit)
 
             logits = functional.linear(x[cells].to(weight.dtype), weight, bias)
             logits = logits.unflatten(1, (self.na, self.no))
             objectness = logits[..., OBJECTNESS].float().sigmoid()
-            passed, anchor = (objectness > min_objectness).nonzero(as_tuple=True)
+            passed, anchor = _above_or_nan(objectness, min_objectness)
 
             cells = cells[passed]
             positions = torch.stack([cells % width, cells // width % height], 1)
             images.append(cells // (height * width))
             anchors = self.anchors[scale, anchor]
-            rows.append(self._decode(logits[passed, anchor], positions, anchors, self.strides[scale]))
+            rows.append(self.decode(logits[passed, anchor], positions, anchors, self.strides[scale]))
         return torch.cat(images), torch.cat(rows)
 
-    def _decode(self, logits: Tensor, positions: Tensor, anchors: Tensor, stride: float) -> Tensor:
-        """Decode (..., 5 + nc) logits, given the (x, y) of their cells and their anchors in cells."""
+    def decode(self, logits: Tensor, positions: Tensor, anchors: Tensor, stride: float) -> Tensor:
+        """Decode (..., 5 + nc) logits, given the (x, y) of their cells and their anchors in cells.
+
+        Exports trace this. So it creates no tensor, whose device a trace would record, and it slices, because
+        OpenCV 4 cannot read ONNX's Split.
+        """
         logits = logits.float()
-        centre, size, scores = logits.sigmoid().split([2, 2, 1 + self.nc], -1)
+        probabilities = logits.sigmoid()
+        centre = probabilities[..., CENTRE]
+        size = probabilities[..., SIZE]
+        scores = probabilities[..., OBJECTNESS:]
         if self.darknet:
             size = logits[..., SIZE].clamp(max=self.max_size_logit).exp()
         else:
             centre = 2 * centre - 0.5
             size = (2 * size) ** 2
         if self.nc == 1:  # the class logit is never trained, so consumers that multiply by it must get 1
-            objectness = scores[..., :1]
-            scores = torch.cat([objectness, torch.ones_like(objectness)], -1)
+            scores = functional.pad(probabilities[..., OBJECTNESS:FIRST_CLASS], (0, 1), value=1.0)
 
         centre = (centre + positions) * stride
         size = size * (anchors.float() * stride)

@@ -74,7 +74,7 @@ class Model(nn.Module):
         return cast(Detect, self.model[-1])
 
     @property
-    def may_flip(self) -> bool:
+    def flip(self) -> bool:
         """Whether a mirrored image shows the same classes. `flip: false` in the description says that it does not."""
         return bool(self.yaml.get("flip", True))
 
@@ -105,7 +105,7 @@ class Model(nn.Module):
         if self.training:
             raise ValueError("augment is test-time augmentation; call model.eval() first")
         pooled = []
-        for view in augmented_views(images, int(self.stride.max()), mirror=self.may_flip):
+        for view in augmented_views(images, int(self.stride.max()), mirror=self.flip):
             decoded, _ = self(view.images)
             pooled.append(view.restore(decoded))
         return torch.cat(pooled, 1)

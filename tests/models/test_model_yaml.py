@@ -226,6 +226,6 @@ def test_any_value_in_any_place_runs_or_gets_a_message_of_ours():
             continue
         if sum(parameter.numel() for parameter in model.parameters()) < 100_000:
             side = 2 * int(model.stride.max())
-            raw = Model(spec)(torch.zeros(1, 3, side, side))
+            raw = Model(spec)(torch.zeros(2, 3, side, side))
             assert [tuple(scale.shape[2:4]) for scale in raw] == model.grid_shapes(side, side)
     assert 100 < refused < 200

@@ -51,3 +51,11 @@ def test_with_one_class_confidence_is_objectness(mini_cfg):
     decoded, _ = Model(mini_cfg, nc=1).eval()(torch.rand(1, 3, 64, 64))
     assert non_max_suppression(decoded, 0)[0][0, 4] == decoded[0, :, 4].max()
     assert (decoded[..., 5] == 1).all()
+
+
+@torch.no_grad()
+def test_a_nan_is_a_candidate(mini_cfg):
+    features = [torch.zeros(2, 16, 4, 6), torch.zeros(2, 24, 2, 3)]
+    features[1][1, 0, 0, 0] = torch.nan
+    images, rows = Model(mini_cfg).eval().head.candidates(features, 0.9)
+    assert images.tolist() == [1, 1] and rows.isnan().all()
