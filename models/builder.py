@@ -3,6 +3,7 @@
 import inspect
 import math
 from functools import cache
+from typing import NamedTuple
 
 import torch
 from torch import nn
@@ -26,15 +27,21 @@ MAX_PARAMETERS = 1_000_000_000
 DEFAULT_CHANNEL_MULTIPLE = 8
 
 
-def build_layers(spec: Spec) -> tuple[nn.Sequential, list[list[int]]]:
-    """Return the layers and, for each, the numbers of the layers that it reads. Raises ValueError."""
+class Network(NamedTuple):
+    layers: nn.Sequential
+    sources: list[list[int]]  # for each layer, the numbers of the layers that it reads
+    max_stride: int  # of any layer, even one that the head does not read
+
+
+def build_layers(spec: Spec) -> Network:
+    """Build the network that a description gives. Raises ValueError."""
     with torch.device("meta"):  # a dry run, before any memory is asked for
-        layers, sources = _Builder(spec).build()
-    count = sum(parameter.numel() for parameter in layers.parameters())
+        dry_run = _Builder(spec).build()
+    count = sum(parameter.numel() for parameter in dry_run.layers.parameters())
     if count > MAX_PARAMETERS:
         raise ValueError(f"the model has {count:,} parameters, past the limit of {MAX_PARAMETERS:,}")
     if torch.empty(0).is_meta:  # the caller wants no memory either
-        return layers, sources
+        return dry_run
     return _Builder(spec).build()
 
 
@@ -55,7 +62,7 @@ class _Builder:
         self.shapes = {IMAGE: Shape(values.whole_number("ch", spec["ch"], 1, MAX_CHANNELS))}
         self.module_count = 0
 
-    def build(self) -> tuple[nn.Sequential, list[list[int]]]:
+    def build(self) -> Network:
         backbone = self.spec["backbone"]
         head = self.spec["head"]
         if not isinstance(backbone, list) or not isinstance(head, list):
@@ -78,7 +85,8 @@ class _Builder:
             for block in layers.modules():
                 if isinstance(block, Conv) and not block.has_own_activation:
                     block.act = build_activation(self.spec["activation"])
-        return layers, all_sources
+        max_stride = math.lcm(*(math.ceil(shape.stride) for shape in self.shapes.values()))
+        return Network(layers, all_sources, max_stride)
 
     def _add_row(self, index: int, row: object) -> tuple[nn.Module, list[int]]:
         if not isinstance(row, list) or len(row) != 4:

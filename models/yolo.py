@@ -33,6 +33,7 @@ class Model(nn.Module):
         nc: The number of classes.
         names: The class names, which are "0", "1", ... until you set them.
         stride: The stride of each scale, as a tensor.
+        max_stride: What the sides of an input must be multiples of. It is usually the largest of `stride`.
 
     Raises:
         ValueError: The description is faulty. The message names the key or the layer.
@@ -59,7 +60,7 @@ class Model(nn.Module):
         if anchors is not None:
             self.yaml["anchors"] = plain_data(anchors)
 
-        self.model, self.sources = build_layers(self.yaml)
+        self.model, self.sources, self.max_stride = build_layers(self.yaml)
         self._last_reader: dict[int, int] = {}
         for index, sources in enumerate(self.sources):
             self._last_reader.update(dict.fromkeys(sources, index))
@@ -82,7 +83,7 @@ class Model(nn.Module):
         """Run the network.
 
         Args:
-            images: (batch, channels, height, width) RGB in 0..1. Both sides are multiples of the largest stride.
+            images: (batch, channels, height, width) RGB in 0..1. Both sides are multiples of `max_stride`.
             augment: In evaluation, also run two shrunken views of the images, and pool the boxes.
             cells: The cells that the loss has matched, to compute the box and class logits only there.
 
@@ -105,7 +106,7 @@ class Model(nn.Module):
         if self.training:
             raise ValueError("augment is test-time augmentation; call model.eval() first")
         pooled = []
-        for view in augmented_views(images, int(self.stride.max()), mirror=self.flip):
+        for view in augmented_views(images, self.max_stride, mirror=self.flip):
             decoded, _ = self(view.images)
             pooled.append(view.restore(decoded))
         return torch.cat(pooled, 1)

@@ -62,6 +62,13 @@ def test_outputs_in_training_and_evaluation():
     assert model.eval()(images)[0].shape == (2, 2 * 30, 9)
 
 
+def test_sides_are_multiples_of_the_deepest_layers_stride_though_the_head_skips_it():
+    spec = slim_tiny(anchors=3)
+    spec["head"][-1][0] = [19]
+    model = empty(spec)
+    assert (model.stride.tolist(), model.max_stride) == ([16], 32)
+
+
 def test_a_model_rebuilds_from_its_own_yaml():
     model = Model(slim_tiny(activation="nn.LeakyReLU(0.2)"), nc=7).eval()
     rebuilt = Model(yaml.safe_load(yaml.safe_dump(model.yaml))).eval()
@@ -225,7 +232,7 @@ def test_any_value_in_any_place_runs_or_gets_a_message_of_ours():
             refused += 1
             continue
         if sum(parameter.numel() for parameter in model.parameters()) < 100_000:
-            side = 2 * int(model.stride.max())
+            side = 2 * model.max_stride
             raw = Model(spec)(torch.zeros(2, 3, side, side))
             assert [tuple(scale.shape[2:4]) for scale in raw] == model.grid_shapes(side, side)
     assert 100 < refused < 200
