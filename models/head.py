@@ -214,3 +214,5 @@ class Detect(nn.Module):
         centre = (centre + positions) * stride
         size = size * (anchors.float() * stride)
         return torch.cat([centre, size, scores], -1)
+
+    _decode = decode

@@ -48,7 +48,7 @@ class Setup:
     @property
     def stride(self) -> int:
         """The model's largest stride, of which a picture's sides are multiples."""
-        return int(self.model.stride.max())
+        return self.model.max_stride
 
 
 def prepare(options: TrainOptions, typed: dict[str, Any], world: World, saved: dict[str, Any] | None) -> Setup:
@@ -123,7 +123,7 @@ def _start_afresh(
 ) -> tuple[Hyp, Model]:
     """Return a new run's hyperparameters and model, and settle `options.imgsz` and `options.batch_size`."""
     model, transfer = untrained_model(options, train.names, from_file.get("anchors", 0))
-    stride = int(model.stride.max())
+    stride = model.max_stride
     side = _round_up(max(options.imgsz, 2 * stride), stride)
     if side != options.imgsz:
         log.warning(f"--imgsz {options.imgsz} is raised to {side}: it must be a multiple of {stride}, and two at least")
