@@ -14,6 +14,9 @@ from ..letterbox import Letterbox, padded_size, scaled_size
 from .image_cache import Images
 from .loader import empty_images, stack_targets
 
+PIXELS_PER_BOX = 16  # three anchors at strides 8, 16 and 32
+MAX_CLASS_SCORES_PER_BATCH = 2**28  # an untrained network may keep every box, with a score per class
+
 
 class ScoringBatch(NamedTuple):
     indices: list[int]  # of the images in their dataset
@@ -49,6 +52,8 @@ class ScoringLoader:
             self.letterboxes[index] = letterbox
             indices_by_canvas[letterbox.canvas].append(index)
 
+        class_scores_per_image = images.imgsz**2 // PIXELS_PER_BOX * len(images.dataset.names)
+        batch_size = min(batch_size, max(MAX_CLASS_SCORES_PER_BATCH // class_scores_per_image, 1))
         self.batches: list[list[int]] = []
         for indices in indices_by_canvas.values():
             for start in range(0, len(indices), batch_size):
