@@ -37,6 +37,7 @@ def run(
     save_crop: bool = False,
     save_json: bool = False,
     save_csv: bool = False,
+    save_dataset: Literal["yolo", "coco", "voc"] | None = None,
     visualize: bool = False,
     view_img: bool = False,
     line_thickness: int = 3,
@@ -81,6 +82,8 @@ def run(
         save_crop: save each object's pixels in crops/<class>/.
         save_json: save all detections in detections.json.
         save_csv: save all detections in detections.csv.
+        save_dataset: save the images with the detections as labels in dataset/, and in review.csv the order to
+            check them in.
         visualize: save each layer's feature maps, for every image and a video's first frame.
         view_img: show the results in a window; q stops.
         line_thickness: the width of a box's outline in pixels; the text grows with it.

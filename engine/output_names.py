@@ -17,6 +17,9 @@ MAX_NAME_BYTES = 200  # of the usual 255; frame numbers and suffixes follow
 MAX_HINT_CHARACTERS = 8
 _UNSAFE = re.compile(r'[\x00-\x1f\x7f<>:"/\\|?*]|^[. ]|[. ]$')
 _WINDOWS_DEVICE = re.compile(r"(con|prn|aux|nul|com[1-9]|lpt[1-9])(\..*)?", re.IGNORECASE)
+# What a label file cannot say of its image: lists and XML lose or refuse these, and readers pass over hidden files.
+_LOST_IN_LABELS = re.compile(r"[\x00-\x1f\x85\u2028\u2029\ud800-\udfff/\\]|^[.#\s]|\s$")
+_CLASS_LIST_STEM = "classes"  # as a label file, it would be taken for the list of class names
 _LONGEST_NUMBERING = "_999999999_999999.jpeg"  # what can follow a stem: a frame's number, a crop's, and a suffix
 
 NameKey = Callable[[str], str]  # gives equal text for two names that mean the same file
@@ -124,12 +127,28 @@ def image_stems(paths: Sequence[str], folder: Path) -> list[str]:
     return list(output_stems(sources, folder).values())
 
 
+def dataset_stems(sources: Sequence[Source], folder: Path) -> dict[Source, str]:
+    """As `output_stems`, for a dataset with all its images in one folder: `a/1` becomes `a_1`."""
+    stems = output_stems(sources, folder)
+    names = [_CLASS_LIST_STEM]
+    clips = [False]
+    for source, stem in stems.items():
+        names.append(kept_name(_LOST_IN_LABELS.sub("_", stem), folder, _longest_ending(source, ".json")))
+        clips.append(source.kind != "image")
+    _, *names = distinct(names, clips=clips, key=name_key(folder))
+    return dict(zip(stems, names, strict=True))
+
+
 def _own_stem(source: Source, folder: Path, numbered: bool) -> str:
     if not source.local:
         return safe_name(source.stem)
+    return kept_name(source.stem, folder, _longest_ending(source, ".txt", numbered))
+
+
+def _longest_ending(source: Source, label_suffix: str, numbered: bool = False) -> str:
     if numbered or source.kind != "image":
-        return kept_name(source.stem, folder, _LONGEST_NUMBERING)
-    return kept_name(source.stem, folder, max(".txt", source.suffix, key=len))
+        return _LONGEST_NUMBERING
+    return max(label_suffix, source.suffix, key=len)
 
 
 def _mirrored_folders(homes: set[str], folder: Path) -> dict[str, list[str]]:

@@ -29,6 +29,7 @@ class Detections(NamedTuple):
     rows: np.ndarray  # (n, 6) float32: x1, y1, x2, y2, confidence, class
     scores: np.ndarray  # (n, classes) float32: every class's confidence for the row's box
     truncated: bool = False  # whether `max_det` left out detections
+    near_miss: float = 0.0  # the best confidence of an object left below the threshold, if that was asked for
 
 
 class _Survivors(NamedTuple):
@@ -55,11 +56,15 @@ class Suppression:
     agnostic: bool = False
     labels: LabelMode = "best"
     max_det: int = 300
+    near_miss_conf: float | None = None  # look for a near miss down to this confidence
 
     @property
     def min_conf(self) -> float:
-        """No box at or below this objectness can be detected."""
-        return float(np.min(self.conf))
+        """No box at or below this objectness matters."""
+        lowest = float(np.min(self.conf))
+        if self.near_miss_conf is None:
+            return lowest
+        return min(lowest, self.near_miss_conf)
 
     def __call__(self, image_indices: Tensor, decoded: Tensor, batch_size: int) -> list[Detections]:
         """Return each image's detections, given a batch's candidates: image indices (n,) and `Decoded` rows."""
@@ -93,7 +98,23 @@ class Suppression:
             kept = self._suppress_labels(boxes, scores, reported)
         confidences = scores[kept.box_indices, kept.classes]
         rows = np.column_stack([boxes[kept.box_indices], confidences, kept.classes])
-        return Detections(rows.astype(np.float32), scores[kept.box_indices], kept.truncated)
+        near_miss = 0.0
+        if self.near_miss_conf is not None:
+            unlabelled = ~has_label.any(1)
+            near_miss = self._near_miss(boxes[unlabelled], scores[unlabelled], boxes[kept.box_indices])
+        return Detections(rows.astype(np.float32), scores[kept.box_indices], kept.truncated, near_miss)
+
+    def _near_miss(self, boxes: np.ndarray, scores: np.ndarray, detected: np.ndarray) -> float:
+        """Return the best confidence among boxes below the threshold that no `detected` box would have suppressed."""
+        if self.classes is not None:
+            scores = scores[:, np.array(self.classes, int)]
+        confidences = scores.max(1, initial=0)
+        for index in np.argsort(-confidences):
+            if confidences[index] <= self.min_conf:
+                break
+            if not (box_iou(boxes[[index]], detected) > self.iou).any():
+                return float(confidences[index])
+        return 0.0
 
     def _suppress_labels(self, boxes: np.ndarray, scores: np.ndarray, reported: np.ndarray) -> _Survivors:
         """Treat each pair of a box and a class that `reported` (n, classes) marks as a detection of its own."""

@@ -1,9 +1,13 @@
 """COCO JSON: one file for many images, with boxes as pixel `x, y, w, h`."""
 
+import json
 import re
+import shutil
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from typing import Any, TypeVar
+from pathlib import Path
+from tempfile import TemporaryFile
+from typing import IO, Any, TypeVar
 
 from ...utils.errors import InputError, as_input_error
 from ..dataset import Kind
@@ -13,6 +17,7 @@ from .annotations import NO_IMAGE, Annotations, AnnotationsBuilder
 from .base import BoxFormat, LabelFormat, ReadSettings
 from .geometry import Corners, box_around_points, box_around_rotated
 from .values import class_name, is_set, number, shown
+from .writing import PIXEL_DECIMALS, DatasetWriter, LabelledImage
 
 JsonObject = dict[str, Any]
 Value = TypeVar("Value")
@@ -172,6 +177,64 @@ def _is_polygon(value: object) -> bool:
 def _as_xywh(box: Corners) -> list[float]:
     left, top, right, bottom = box
     return [left, top, right - left, bottom - top]
+
+
+class CocoWriter(DatasetWriter):
+    """images/ and annotations/instances_train.json. Every id counts from 1, since some tools take 0 for none."""
+
+    IMAGE_FOLDER = "images"
+
+    def __init__(self, root: Path, names: Sequence[str]) -> None:
+        super().__init__(root, names)
+        self._path = self._new_folder("annotations") / "instances_train.json"
+        self._images = _JsonList(root)
+        self._labels = _JsonList(root)
+
+    def add(self, image: LabelledImage) -> None:
+        image_id = self._images.append({"file_name": image.file_name, "width": image.width, "height": image.height})
+        for label, (left, top, right, bottom) in image.labels():
+            width = round(right - left, PIXEL_DECIMALS)
+            height = round(bottom - top, PIXEL_DECIMALS)
+            annotation = {
+                "image_id": image_id,
+                "category_id": label + 1,
+                "bbox": [left, top, width, height],
+                "area": round(width * height, PIXEL_DECIMALS),
+                "iscrowd": 0,
+                "segmentation": [],
+            }
+            self._labels.append(annotation)
+
+    def close(self) -> None:
+        categories = [{"id": index, "name": name, "supercategory": ""} for index, name in enumerate(self.names, 1)]
+        with self._path.open("w") as file:
+            file.write(f'{{"info": {{}}, "licenses": [], "categories": {json.dumps(categories)},\n"images": ')
+            self._images.move_to(file)
+            file.write(',\n"annotations": ')
+            self._labels.move_to(file)
+            file.write("}\n")
+
+
+class _JsonList:
+    """A list of numbered objects that grows in a temporary file."""
+
+    def __init__(self, folder: Path) -> None:
+        self._file = TemporaryFile("w+", dir=folder)  # noqa: SIM115  # `move_to` closes it
+        self._count = 0
+
+    def append(self, item: JsonObject) -> int:
+        """Add an object, and return the id that it was given."""
+        separator = ",\n" if self._count else "\n"
+        self._count += 1
+        self._file.write(separator + json.dumps({"id": self._count, **item}))
+        return self._count
+
+    def move_to(self, file: IO[str]) -> None:
+        with self._file:
+            self._file.seek(0)
+            file.write("[")
+            shutil.copyfileobj(self._file, file)
+            file.write("]")
 
 
 COCO = LabelFormat(

@@ -1,12 +1,15 @@
-"""The formats that have one label file per image. A new one needs only its module and an entry here."""
+"""The formats that have one label file per image, and the writers. A new one needs its module and an entry here."""
 
 from ...utils.errors import InputError
 from ..files.paths import suffix
 from .base import PerImageFormat
-from .voc import VOC
-from .yolo import YOLO
+from .coco import CocoWriter
+from .voc import VOC, VocWriter
+from .writing import DatasetWriter
+from .yolo import YOLO, YoloWriter
 
 PER_IMAGE_FORMATS = (YOLO, VOC)
+WRITERS: dict[str, type[DatasetWriter]] = {"yolo": YoloWriter, "coco": CocoWriter, "voc": VocWriter}
 _BY_SUFFIX = {label_format.suffix: label_format for label_format in PER_IMAGE_FORMATS}
 
 

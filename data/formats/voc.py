@@ -1,8 +1,9 @@
 """Pascal VOC: one XML file per image, with boxes as pixel corners."""
 
 import re
-from collections.abc import Sequence
-from xml.etree.ElementTree import Element, TreeBuilder
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from xml.etree.ElementTree import Element, ElementTree, SubElement, TreeBuilder, indent
 from xml.parsers import expat
 
 from ...utils.errors import InputError
@@ -13,7 +14,9 @@ from ..limits import MAX_LABEL_FILE_BYTES
 from .annotations import Annotations, AnnotationsBuilder
 from .base import BoxFormat, PerImageFormat, ReadSettings
 from .values import class_name, is_set, number
+from .writing import DatasetWriter, LabelledImage
 
+_CORNER_TAGS = ("xmin", "ymin", "xmax", "ymax")
 _OBJECT_TAG = re.compile(rb"<object[\s>]", re.IGNORECASE)
 
 
@@ -53,7 +56,7 @@ def _add_object(builder: AnnotationsBuilder, image: int, line: int, element: Ele
     boxes = element.findall("bndbox")
     if len(boxes) != 1:
         raise ValueError(f"the object {name!r} has {len(boxes)} <bndbox> elements, not one")
-    left, top, right, bottom = (number(_text(boxes[0], tag), f"<{tag}>") for tag in ("xmin", "ymin", "xmax", "ymax"))
+    left, top, right, bottom = (number(_text(boxes[0], tag), f"<{tag}>") for tag in _CORNER_TAGS)
     box = left, top, right, bottom
     is_difficult = is_set(_text(element, "difficult"), "<difficult>")
     builder.add(image, line, name, box, Kind.DIFFICULT if is_difficult else Kind.OBJECT)
@@ -92,6 +95,41 @@ def _parse(file: str) -> Element:
 
 def _is_empty(file: str) -> bool:
     return _OBJECT_TAG.search(read_bytes(file, MAX_LABEL_FILE_BYTES)) is None
+
+
+class VocWriter(DatasetWriter):
+    """JPEGImages/, Annotations/, and the list of images and the labelmap.txt that CVAT needs.
+
+    Corners count from 0, as CVAT's do.
+    """
+
+    IMAGE_FOLDER = "JPEGImages"
+
+    def __init__(self, root: Path, names: Sequence[str]) -> None:
+        super().__init__(root, names)
+        self._label_folder = self._new_folder("Annotations")
+        self._write_lines("labelmap.txt", (f"{name}:::" for name in self.names))  # no colour, parts or actions
+        self._image_list = (self._new_folder("ImageSets/Main") / "train.txt").open("w", encoding="utf-8")
+
+    def add(self, image: LabelledImage) -> None:
+        annotation = Element("annotation")
+        _add_fields(annotation, {"folder": self.IMAGE_FOLDER, "filename": image.file_name})
+        _add_fields(SubElement(annotation, "size"), {"width": image.width, "height": image.height, "depth": 3})
+        for label, corners in image.labels():
+            element = SubElement(annotation, "object")
+            _add_fields(element, {"name": self.names[label], "pose": "Unspecified", "truncated": 0, "difficult": 0})
+            _add_fields(SubElement(element, "bndbox"), dict(zip(_CORNER_TAGS, corners, strict=True)))
+        indent(annotation)
+        ElementTree(annotation).write(self._label_folder / f"{image.stem}.xml", encoding="utf-8")
+        self._image_list.write(f"{image.stem}\n")
+
+    def close(self) -> None:
+        self._image_list.close()
+
+
+def _add_fields(parent: Element, fields: Mapping[str, object]) -> None:
+    for tag, value in fields.items():
+        SubElement(parent, tag).text = str(value)
 
 
 VOC = PerImageFormat(

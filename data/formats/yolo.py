@@ -4,9 +4,12 @@ import os
 import re
 from collections import Counter
 from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
+import yaml
 
+from ...utils.boxes import xyxy_to_xywh
 from ...utils.errors import InputError
 from ..files.bulk import map_files, or_error
 from ..files.text import read_text
@@ -16,6 +19,7 @@ from .base import BoxFormat, PerImageFormat, ReadSettings
 from .geometry import box_around_points
 from .poses import PoseTally
 from .values import number, shown
+from .writing import DatasetWriter, LabelledImage
 
 _BOX_VALUES = 4
 _MAX_WORDS_IN_A_NAME = 12
@@ -176,6 +180,23 @@ def _may_have_decimal_comma(field: str) -> bool:
 
 def _is_empty(file: str) -> bool:
     return os.path.getsize(file) < len(_SHORTEST_ROW)
+
+
+class YoloWriter(DatasetWriter):
+    """images/, labels/ and data.yaml. The folders have no subfolders, as Label Studio and supervision require."""
+
+    IMAGE_FOLDER = "images"
+
+    def __init__(self, root: Path, names: Sequence[str]) -> None:
+        super().__init__(root, names)
+        self._label_folder = self._new_folder("labels")
+        description = {"train": self.IMAGE_FOLDER, "names": dict(enumerate(self.names))}
+        text = yaml.safe_dump(description, allow_unicode=True, sort_keys=False)
+        (root / "data.yaml").write_text(text, encoding="utf-8")
+
+    def add(self, image: LabelledImage) -> None:
+        boxes = xyxy_to_xywh(image.boxes) / (image.width, image.height, image.width, image.height)
+        (self._label_folder / f"{image.stem}.txt").write_text(format_rows(image.classes, boxes))
 
 
 YOLO = PerImageFormat(

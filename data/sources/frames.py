@@ -37,6 +37,7 @@ class Frame:
     number: int | None = None  # its place in a video or stream, from 1; None for a still image
     seconds: float = 0.0  # since the first frame
     fps: float = DEFAULT_FPS  # of the frames that are kept
+    fetched_file: bytes | None = None  # the file of a still image that came from a URL
 
 
 def file_batches(
@@ -83,7 +84,7 @@ def _still_frame(source: Source) -> Frame:
     if source.local:
         return Frame(source, read_image(source.location))
     file_bytes = fetch_image_file(source.location, source.label)
-    return Frame(source, decode_image(file_bytes, source.label))
+    return Frame(source, decode_image(file_bytes, source.label), fetched_file=file_bytes)
 
 
 def _video_batches(source: Source, batch_size: int, vid_stride: int, report: Report) -> Iterator[list[Frame]]:

@@ -21,6 +21,7 @@ from .inference import Inference
 
 ACCELERATOR_BATCH_PIXELS = 16 * 640 * 640
 MAX_DEFAULT_BATCH = 16
+LOWEST_NEAR_MISS = 0.05
 
 ClassThresholds = Mapping[str, float] | Mapping[int, float] | Mapping[str | int, float]
 
@@ -108,7 +109,16 @@ def _suppression(
         agnostic=options.agnostic_nms,
         labels="together" if multi_label else "best",
         max_det=options.max_det,
+        near_miss_conf=_near_miss_confidence(backend, options),
     )
+
+
+def _near_miss_confidence(backend: DetectMultiBackend, options: DetectOptions) -> float | None:
+    """review.csv also weighs the boxes below the threshold, unless an export's own NMS has dropped them."""
+    has_own_nms = any(member.metadata.nms_conf is not None for member in backend.members)
+    if options.save_dataset and not has_own_nms:
+        return LOWEST_NEAR_MISS
+    return None
 
 
 def _listed_thresholds(by_class: ClassThresholds, names: Sequence[str]) -> list[float]:

@@ -15,8 +15,9 @@ from ...utils.columns import Detection
 from ...utils.plotting.drawing import draw_detections
 from ..options.detect import DetectOptions
 from ..output_names import InputFiles, class_folders, output_stems
+from .labelling import DatasetOutput
 from .pictures import crop_box, feature_sheet, picture_suffix, save_picture
-from .rows import FrameResult, normalised
+from .rows import FrameResult, frame_stem, normalised
 from .tables import CsvTable, JsonTable
 from .video import VideoFile
 
@@ -38,17 +39,20 @@ class Outputs(ExitStack):
 
         self._videos: dict[Source, VideoFile] = {}
         self.callback(self._close_videos)
-        self._tables: list[JsonTable | CsvTable] = []
+        self._collectors: list[DatasetOutput | JsonTable | CsvTable] = []
+        if options.save_dataset:
+            dataset = DatasetOutput(folder, options.save_dataset, sources, list(names.values()))
+            self._collectors.append(self.enter_context(closing(dataset)))
         if options.save_json:
-            self._tables.append(self.enter_context(closing(JsonTable(self._path("detections.json"), names))))
+            self._collectors.append(self.enter_context(closing(JsonTable(self._path("detections.json"), names))))
         if options.save_csv:
-            self._tables.append(self.enter_context(closing(CsvTable(self._path("detections.csv"), names))))
+            self._collectors.append(self.enter_context(closing(CsvTable(self._path("detections.csv"), names))))
 
     def add(self, result: FrameResult) -> np.ndarray | None:
         """Write all that was asked for of one frame. Return its drawn RGB picture, if one is needed."""
         options = self._options
-        for table in self._tables:
-            table.add(result)
+        for collector in self._collectors:
+            collector.add(result)
         if options.save_txt:
             self._save_labels(result)
         if options.save_crop:
@@ -88,7 +92,7 @@ class Outputs(ExitStack):
         self._videos[source].add(picture, frame.seconds)
 
     def _save_labels(self, result: FrameResult) -> None:
-        path = self._path(f"labels/{_frame_stem(result.frame, self._stems)}.txt")
+        path = self._path(f"labels/{frame_stem(result.frame, self._stems)}.txt")
         # Under --exist-ok, an earlier run's file is emptied, so that its rows do not pass for this run's.
         if len(result.rows) == 0 and not path.exists():
             return
@@ -98,7 +102,7 @@ class Outputs(ExitStack):
         path.write_text(format_rows(rows[:, Detection.CLASS], rows[:, Detection.BOX], confidences, result.track_ids))
 
     def _save_crops(self, result: FrameResult) -> None:
-        stem = _frame_stem(result.frame, self._crop_stems)
+        stem = frame_stem(result.frame, self._crop_stems)
         for number, row in enumerate(result.rows, 1):
             class_folder = self._class_folders[int(row[Detection.CLASS])]
             path = self._path(f"crops/{class_folder}/{stem}_{number}.jpg")
@@ -124,9 +128,3 @@ class Outputs(ExitStack):
 
     def _path(self, relative: str) -> Path:
         return self._inputs.checked_output(self._folder / relative)
-
-
-def _frame_stem(frame: Frame, stems: Mapping[Source, str]) -> str:
-    if frame.number is None:
-        return stems[frame.source]
-    return f"{stems[frame.source]}_{frame.number}"

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ...data.sources.find import Source
 from ...data.sources.frames import Frame
 from ...utils.columns import Detection
 from ...utils.nms import Detections
@@ -23,6 +24,13 @@ class FrameResult:
     def rows(self) -> np.ndarray:
         """(n, 6): x1, y1, x2, y2, confidence, class."""
         return self.detections.rows
+
+
+def frame_stem(frame: Frame, stems: Mapping[Source, str]) -> str:
+    """Return the name of a frame's outputs: its source's stem, with its number if it has one."""
+    if frame.number is None:
+        return stems[frame.source]
+    return f"{stems[frame.source]}_{frame.number}"
 
 
 def normalised(rows: np.ndarray, image: np.ndarray) -> np.ndarray:

@@ -59,6 +59,11 @@ class DetectOptions(RunOptions):
     save_crop: bool = option(False, "save each object's pixels in crops/<class>/")
     save_json: bool = option(False, "save all detections in detections.json")
     save_csv: bool = option(False, "save all detections in detections.csv")
+    save_dataset: str | None = option(
+        None,
+        "save the images with the detections as labels in dataset/, and in review.csv the order to check them in",
+        choices=("yolo", "coco", "voc"),
+    )
     visualize: bool = option(False, "save each layer's feature maps, for every image and a video's first frame")
     view_img: bool = option(False, "show the results in a window; q stops")
     line_thickness: int = option(3, "the width of a box's outline in pixels; the text grows with it", low=1, high=100)

@@ -129,3 +129,12 @@ def test_nan_is_an_error_and_not_an_empty_result(column):
     prediction[..., column] = torch.nan
     with pytest.raises(ValueError, match="holds NaN"):
         non_max_suppression(prediction)
+
+
+@pytest.mark.parametrize("labels", ["best", "each", "together"])
+def test_a_near_miss_is_another_object_and_changes_no_detection(labels):
+    decoded = torch.tensor([[5, 5, 10, 10, 1, 0.9, 0], [6, 5, 10, 10, 1, 0.2, 0], [50, 5, 10, 10, 1, 0, 0.125]])
+    candidates = torch.zeros(3, dtype=torch.long), decoded, 1
+    (plain,), (watched,) = (Suppression(labels=labels, near_miss_conf=conf)(*candidates) for conf in (None, 0.05))
+    assert (plain.near_miss, watched.near_miss) == (0, 0.125) and plain.rows.tolist() == watched.rows.tolist()
+    assert Suppression(labels=labels, classes=[0], near_miss_conf=0.05)(*candidates)[0].near_miss == 0

@@ -159,3 +159,12 @@ def test_a_result_cut_by_max_det_is_marked_and_reported_once(model, caplog):
         results = model([scene(), THREE])
     assert results.truncated == [False, True] and "cut by max_det" in str(results.tolist()[1])
     assert caplog.text.count("max_det=2 cut the detections of image1.jpg") == 1
+
+
+@pytest.mark.parametrize("augment", [False, True])
+@pytest.mark.parametrize("tensor", ["model.0.conv.weight", "model.6.m.0.bias"])
+def test_nan_from_the_network_is_an_error(tensor, augment):
+    weights = colour_finder()
+    weights.model.state_dict()[tensor].fill_(torch.nan)
+    with pytest.raises(InputError, match="NaN"):
+        load(weights)(THREE, augment=augment)
