@@ -17,6 +17,8 @@ OBJECTNESS = 4
 FIRST_CLASS = 5
 
 SCREENING_MARGIN = 0.25  # in logits: more than half precision can be off by
+MANY_CLASSES = 1000
+MAX_LOGITS_AT_ONCE = 2**26
 
 # The initial biases expect this many objects per scale in an image of this size, and this sum of class probabilities.
 PRIOR_OBJECTS = 8
@@ -166,7 +168,8 @@ class Detect(nn.Module):
         """Return the image indices (n,) and decoded rows (n, 5 + nc) of the boxes above `min_objectness`.
 
         Confidence never exceeds objectness, so no other box can be detected. Cells are screened in the precision of
-        the features, and those that pass are computed in the head's own.
+        the features, and those that pass are computed in the head's own. With more than MANY_CLASSES, rows are large,
+        so a box's best confidence must be above `min_objectness` too.
         """
         min_logit = torch.tensor(float(min_objectness)).logit().item() - SCREENING_MARGIN
         images = []
@@ -180,16 +183,19 @@ class Detect(nn.Module):
             screened = functional.linear(x, objectness_weight) + self._objectness_rows(bias)
             (cells,) = _above_or_nan(screened.amax(1), min_logit)
 
-            logits = functional.linear(x[cells].to(weight.dtype), weight, bias)
-            logits = logits.unflatten(1, (self.na, self.no))
-            objectness = logits[..., OBJECTNESS].float().sigmoid()
-            passed, anchor = _above_or_nan(objectness, min_objectness)
+            for part in cells.split(max(MAX_LOGITS_AT_ONCE // len(weight), 1)):
+                logits = functional.linear(x[part].to(weight.dtype), weight, bias)
+                logits = logits.unflatten(1, (self.na, self.no))
+                ceiling = logits[..., OBJECTNESS].float().sigmoid()
+                if self.nc > MANY_CLASSES:
+                    ceiling = ceiling * logits[..., FIRST_CLASS:].amax(-1).float().sigmoid()
+                passed, anchor = _above_or_nan(ceiling, min_objectness)
 
-            cells = cells[passed]
-            positions = torch.stack([cells % width, cells // width % height], 1)
-            images.append(cells // (height * width))
-            anchors = self.anchors[scale, anchor]
-            rows.append(self.decode(logits[passed, anchor], positions, anchors, self.strides[scale]))
+                kept = part[passed]
+                positions = torch.stack([kept % width, kept // width % height], 1)
+                images.append(kept // (height * width))
+                anchors = self.anchors[scale, anchor]
+                rows.append(self.decode(logits[passed, anchor], positions, anchors, self.strides[scale]))
         return torch.cat(images), torch.cat(rows)
 
     def decode(self, logits: Tensor, positions: Tensor, anchors: Tensor, stride: float) -> Tensor:

@@ -39,6 +39,17 @@ def test_detections_equal_the_dense_routes(mini_cfg, nc, darknet, conf):
         torch.testing.assert_close(torch.from_numpy(found.rows), expected, rtol=1e-4, atol=1e-3)
 
 
+@torch.no_grad()
+def test_with_many_classes_only_boxes_that_can_be_detected_are_kept(mini_cfg, monkeypatch):
+    monkeypatch.setattr("yolov3.models.head.MAX_LOGITS_AT_ONCE", 50_000)
+    head = build(mini_cfg, 1500, darknet=False).eval().head
+    features = [torch.randn(2, 16, 8, 12) * 4, torch.randn(2, 24, 4, 6) * 4]
+    decoded, _ = head(features)
+    confidences = decoded[..., 4] * decoded[..., 5:].amax(-1)
+    _, rows = head.candidates(features, 0.02)
+    assert 0 < len(rows) == (confidences > 0.02).sum() < (decoded[..., 4] > 0.02).sum()
+
+
 def test_decoding_follows_the_formula(mini_cfg):
     head = Model(mini_cfg).eval().head
     decoded, raw = head([torch.randn(1, 16, 4, 6), torch.randn(1, 24, 2, 3)])
