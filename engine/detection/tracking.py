@@ -8,7 +8,11 @@ import numpy as np
 
 from ...data.sources.frames import Frame
 from ...data.sources.ultralytics_adapter import NO_TRACK, Tracker
+from ...utils.boxes import box_iou
 from ...utils.columns import Detection
+
+# Suppression keeps a box per class, so one object can have two tracks. Boxes that overlap this much are one object.
+SAME_OBJECT_IOU = 0.7
 
 
 class Tracking:
@@ -38,12 +42,19 @@ class _Sequence:
     def __init__(self) -> None:
         self._tracker = Tracker()
         self._frames_seen: Counter[int] = Counter()  # by track id
+        self._frames_as_duplicate: Counter[int] = Counter()  # by track id: the frames in which it lay on an older track
         self._label_votes: dict[int, Counter[int]] = defaultdict(Counter)  # by track id: the frames with each class
 
     def update(self, rows: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
         ids = self._tracker.update(rows, shape)
         tracked = ids != NO_TRACK
-        self._frames_seen.update(set(ids[tracked].tolist()))
+        track_ids, first_rows = np.unique(ids[tracked], return_index=True)
+        self._frames_seen.update(track_ids.tolist())
+
+        boxes = rows[tracked][first_rows, Detection.BOX]
+        overlaps_older = np.tril(box_iou(boxes, boxes) > SAME_OBJECT_IOU, k=-1)
+        self._frames_as_duplicate.update(track_ids[overlaps_older.any(1)].tolist())
+
         labels = rows[tracked, Detection.CLASS].astype(int)
         for track_id, label in zip(ids[tracked].tolist(), labels.tolist(), strict=True):
             self._label_votes[track_id][label] += 1
@@ -53,7 +64,10 @@ class _Sequence:
         """Return each object's commonest class and, where it has several labels, any other that it mostly had."""
         classes = []
         for track_id, votes in self._label_votes.items():
+            half_its_frames = self._frames_seen[track_id] / 2
+            if self._frames_as_duplicate[track_id] > half_its_frames:
+                continue
             (commonest, _), *others = votes.most_common()
             classes.append(commonest)
-            classes += [label for label, frames in others if frames > self._frames_seen[track_id] / 2]
+            classes += [label for label, frames in others if frames > half_its_frames]
         return classes

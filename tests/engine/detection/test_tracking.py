@@ -29,3 +29,7 @@ def test_a_box_that_never_gets_an_id_is_not_counted():
 
 def test_an_object_with_several_labels_counts_under_each():
     assert count([[(0, CAR), (0, VEHICLE), (90, TRUCK), (90, VEHICLE)]] * 3) == {"car": 1, "truck": 1, "vehicle": 2}
+
+
+def test_a_second_box_on_one_object_is_not_another_object():
+    assert count([[(0, CAR)], *[[(0, CAR), (1, TRUCK), (90, TRUCK)]] * 3]) == {"car": 1, "truck": 1}
