@@ -47,7 +47,7 @@ def run(
     nosave: bool = False,
     noplots: bool = False,
     save_period: int = -1,
-    evolve: int | bool | None = None,
+    evolve: int | Literal["auto"] | bool | None = None,
     batch: int = 16,
     img: int = 640,
     img_size: int = 640,
@@ -92,7 +92,8 @@ def run(
         nosave: write last.pt only at the end, or when told to stop.
         noplots: draw no plots.
         save_period: also keep epochN.pt every this many epochs.
-        evolve: search hyperparameters with this many trials; without a value, 300.
+        evolve: search hyperparameters with this many trials; without a value, 300, or as many as a resumed search
+            had.
 
     Returns:
         The run's `folder`, its `best` and `last` weights, and the best epoch's `metrics`.

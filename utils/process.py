@@ -4,8 +4,11 @@ import ctypes
 import gc
 import os
 import platform
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+
+PARENT_CHECK_SECONDS = 0.5
 
 # The parameters of glibc's mallopt, from malloc.h.
 M_TRIM_THRESHOLD = -1
@@ -18,6 +21,28 @@ GLIBC_DEFAULTS = {M_MMAP_MAX: 65536, M_MMAP_THRESHOLD: 32 * 2**20, M_TRIM_THRESH
 
 def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@contextmanager
+def exiting_with_parent(launcher_pid: int) -> Iterator[None]:
+    """End this process at once if its parent or its launcher is killed, which would otherwise leave it running."""
+    import psutil
+
+    parent_pid = os.getppid()
+    finished = threading.Event()
+
+    def watch() -> None:
+        # On POSIX an orphan gets a new parent. The second test serves Windows, and a kill before this began.
+        while os.getppid() == parent_pid and psutil.pid_exists(launcher_pid):
+            if finished.wait(PARENT_CHECK_SECONDS):
+                return
+        os._exit(1)
+
+    threading.Thread(target=watch, name="parent watch", daemon=True).start()
+    try:
+        yield
+    finally:
+        finished.set()
 
 
 @contextmanager

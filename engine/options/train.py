@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from ...utils.errors import InputError
 from .base import DEVICE_TYPES, MAX_IMAGE_SIZE, RunOptions, option
 
-DEFAULT_TRIALS = 300
 DEMO_DEFAULTS = {"cfg": "yolov3-slim.yaml", "imgsz": 128, "epochs": 10, "cache": "ram"}
 
 
@@ -61,8 +60,12 @@ class TrainOptions(RunOptions):
     nosave: bool = option(False, "write last.pt only at the end, or when told to stop")
     noplots: bool = option(False, "draw no plots")
     save_period: int = option(-1, "also keep epochN.pt every this many epochs", low=-1)
-    evolve: int | None = option(
-        None, "search hyperparameters with this many trials; without a value, 300", low=1, bare=DEFAULT_TRIALS
+    evolve: int | str | None = option(
+        None,
+        "search hyperparameters with this many trials; without a value, 300, or as many as a resumed search had",
+        choices=("auto",),
+        low=1,
+        bare="auto",
     )
 
     def __post_init__(self) -> None:

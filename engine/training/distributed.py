@@ -1,27 +1,27 @@
-"""The processes that train together under torchrun. With one process, every method is trivial."""
+"""The processes that train together, which are called ranks. With one process, every method is trivial."""
 
 import logging
 import os
-import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
-from datetime import timedelta
+from functools import partial
 from typing import TypeVar, cast
 
 import torch
 import torch.distributed as dist
-from torch import Tensor
+from torch import Tensor, nn
 
 from ...utils.console import quiet
 from ...utils.errors import InputError, counted
+from ...utils.process import exiting_with_parent
 from ..devices import select_devices
+from .process_groups import process_groups
 
 Value = TypeVar("Value")
 
 MAIN_RANK = 0
-# A rank may spend hours on a download. A dead one does not need the timeout: its connections close.
-TIMEOUT = timedelta(hours=12)
+LAUNCHER_PID_VARIABLE = "YOLOV3_LAUNCHER_PID"  # `relaunch` sets it for its ranks
 
 
 @dataclass(frozen=True)
@@ -85,18 +85,32 @@ class World:
             dist.broadcast(tensor, src=MAIN_RANK)
 
 
-def under_torchrun() -> bool:
-    """Return whether torchrun started this process."""
+def keep_gradient_strides(model: nn.Module) -> None:
+    """Give the gradient of each 1x1 kernel the strides of its parameter. No data moves.
+
+    Such a kernel is the same in both memory formats, but DistributedDataParallel compares the strides and warns.
+    """
+    for parameter in model.parameters():
+        if parameter.requires_grad and parameter.shape[2:] == (1, 1):
+            parameter.register_hook(partial(_with_strides, strides=parameter.stride()))
+
+
+def _with_strides(gradient: Tensor, strides: tuple[int, ...]) -> Tensor:
+    return gradient.contiguous().as_strided(gradient.shape, strides)
+
+
+def started_as_rank() -> bool:
+    """Return whether torchrun or `relaunch` started this process."""
     return "LOCAL_RANK" in os.environ and "WORLD_SIZE" in os.environ
 
 
 @contextmanager
 def join_world(request: str) -> Iterator[World]:
-    """Take this process's device from `--device`, and join the other ranks if torchrun started any.
+    """Take this process's device from `--device`, and join the other ranks if there are any.
 
     The current CUDA device, the process groups and the log level are put back at the end, also after an error.
     """
-    if not under_torchrun() or int(os.environ["WORLD_SIZE"]) == 1:
+    if not started_as_rank() or int(os.environ["WORLD_SIZE"]) == 1:
         device = select_devices(request)[0]
         with _as_current(device):
             yield World(device)
@@ -108,12 +122,20 @@ def join_world(request: str) -> Iterator[World]:
     local_size = int(os.environ["LOCAL_WORLD_SIZE"])
     device = _device_of_rank(request, local_rank, local_size)
     with (
+        _exiting_with_launcher(),
         _as_current(device),
-        _default_group(device, rank, size),
-        _host_group() as host_group,
+        process_groups(device, rank, size, several_machines=size > local_size) as host_group,
         quiet(rank != MAIN_RANK, logging.ERROR),
     ):
         yield World(device, rank, size, local_rank, local_size, host_group)
+
+
+def _exiting_with_launcher() -> AbstractContextManager[None]:
+    if LAUNCHER_PID_VARIABLE in os.environ:
+        return exiting_with_parent(int(os.environ[LAUNCHER_PID_VARIABLE]))
+    if "TORCHELASTIC_RUN_ID" in os.environ:
+        return exiting_with_parent(os.getppid())
+    return nullcontext()  # the ranks were started by hand, perhaps from a shell that they should outlive
 
 
 def _as_current(device: torch.device) -> AbstractContextManager[object]:
@@ -134,42 +156,3 @@ def _device_of_rank(request: str, local_rank: int, local_size: int) -> torch.dev
             "for them. Lower --nproc-per-node"
         )
     return devices[local_rank]
-
-
-@contextmanager
-def _default_group(device: torch.device, rank: int, size: int) -> Iterator[None]:
-    """Provide the process group that reduces gradients. One that the caller's script has made is used and kept."""
-    if dist.is_initialized():
-        yield
-        return
-
-    backend = "nccl" if device.type == "cuda" else "gloo"
-    excepthook = sys.excepthook  # init_process_group wraps it
-    dist.init_process_group(backend, timeout=TIMEOUT, world_size=size, rank=rank, store=_fresh_store(rank, size))
-    try:
-        yield
-    except BaseException:
-        if backend == "nccl":  # an orderly shutdown would wait for ranks that may never come
-            cast(dist.ProcessGroup, dist.group.WORLD).abort()
-        raise
-    finally:
-        dist.destroy_process_group()
-        sys.excepthook = excepthook
-
-
-@contextmanager
-def _host_group() -> Iterator["dist.ProcessGroup"]:
-    group = cast(dist.ProcessGroup, dist.new_group(backend="gloo", timeout=TIMEOUT))
-    try:
-        yield group
-    finally:
-        dist.destroy_process_group(group)
-
-
-def _fresh_store(rank: int, size: int) -> "dist.Store":
-    """Return an empty part of torchrun's store, which outlives a restart and keeps the addresses of dead ranks."""
-    store, _, _ = next(dist.rendezvous("env://", rank, size, timeout=TIMEOUT))
-    # Machines count their restarts separately, so the attempt's number comes from counting the ranks that arrive.
-    earlier_arrivals = store.add("yolov3/arrivals", 1) - 1
-    attempt = earlier_arrivals // size
-    return dist.PrefixStore(f"attempt{attempt}", store)

@@ -4,7 +4,7 @@ import csv
 import io
 import shutil
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -14,14 +14,15 @@ import yaml
 from ...data.hyp import RANGES, read_hyp
 from ...utils.console import log, quiet
 from ...utils.errors import InputError
-from ...utils.files import write_text
+from ...utils.files import write_table, write_text
 from ...utils.metrics.scores import fitness
 from ...utils.optional import require
 from ..options.base import flag
-from ..options.train import DEFAULT_TRIALS, TrainOptions
-from ..runs import create_run_folder
+from ..options.train import TrainOptions
+from ..runs import STUDY_FILE, RunLock, create_run_folder, refuse_search_folder, set_aside_earlier_run
 from .checkpointing import Diverged
 from .reporting import Callback, Row
+from .resuming import EXECUTION_OPTIONS, advice_for_resuming, named_place
 
 if TYPE_CHECKING:
     import optuna
@@ -43,12 +44,12 @@ SHIFTED = {
     "mosaic": 0.7,
     "mixup": 0.3,
 }
+DEFAULT_TRIALS = 300
 UNPRUNED_TRIALS = 3
 SEED_LIMIT = 2**32
-MAY_CHANGE = {"evolve", "resume", "device", "workers", "project", "name", "exist_ok"}
+MAY_CHANGE = EXECUTION_OPTIONS | {"evolve", "project", "name"}
 
 SEARCHES = Path("runs/evolve")
-STUDY_FILE = "study.log"
 START_HYP_FILE = "hyp_start.yaml"
 TRIAL_HYP_FILE = "hyp_trial.yaml"
 BEST_HYP_FILE = "hyp_evolve.yaml"
@@ -70,13 +71,19 @@ def evolve(options: TrainOptions, train: Train) -> Path:
     """Run trials until there are `options.evolve`, and return the best one's run folder."""
     if options.save_period > 0:
         raise InputError("--evolve keeps only the best trial's weights, so --save-period does not apply")
-    search = _resume_search(options) if options.resume else _start_search(options)
-    try:
-        with _quiet_optuna():
+    with closing(RunLock()) as lock, ExitStack() as explanations, _quiet_optuna():
+        if options.resume:
+            search = _resume_search(options, lock)
+            explanations.enter_context(advice_for_resuming(MAY_CHANGE, "start a new search"))
+        else:
+            search = _start_search(options, lock)
+        saved = search.trial_options | {"evolve": search.trials}
+        write_text(search.folder / "opt.yaml", yaml.safe_dump(saved, allow_unicode=True))
+        try:
             _run_trials(search, train)
-    except (KeyboardInterrupt, SystemExit):
-        log.info(f"To continue the whole search: --evolve {search.trials} --resume {search.folder}")
-        raise
+        except (KeyboardInterrupt, SystemExit):
+            log.info(f"To continue the whole search: --evolve --resume {search.folder}")
+            raise
     if not (search.folder / BEST_RUN).exists():
         raise InputError("every trial diverged. Start from a copy of a run's hyp.yaml with a lower lr0")
     log.info(f"Train with the best values by adding --hyp {search.folder / BEST_HYP_FILE}")
@@ -94,23 +101,25 @@ def _trial_options(options: TrainOptions) -> dict[str, Any]:
     return {name: getattr(options, name) for name in sorted(names)}
 
 
-def _start_search(options: TrainOptions) -> Search:
+def _trial_count(options: TrainOptions, unless_given: int) -> int:
+    if isinstance(options.evolve, int):
+        return options.evolve
+    return unless_given
+
+
+def _start_search(options: TrainOptions, lock: RunLock) -> Search:
     folder = create_run_folder(_project(options), options.name, options.exist_ok)
-    if (folder / STUDY_FILE).exists():
-        raise InputError(f"{folder} holds a search already. Continue it with --evolve --resume {folder}")
-    search = Search(folder, _trial_options(options), options.evolve or DEFAULT_TRIALS)
-    saved = search.trial_options | {"evolve": search.trials}
-    write_text(folder / "opt.yaml", yaml.safe_dump(saved, allow_unicode=True))
-    return search
+    lock.hold(folder)
+    refuse_search_folder(folder)
+    set_aside_earlier_run(folder)
+    return Search(folder, _trial_options(options), _trial_count(options, DEFAULT_TRIALS))
 
 
-def _resume_search(options: TrainOptions) -> Search:
+def _resume_search(options: TrainOptions, lock: RunLock) -> Search:
     folder = _find_search(options)
+    lock.hold(folder)
     saved = yaml.safe_load((folder / "opt.yaml").read_text(encoding="utf-8"))
-    trials = saved.pop("evolve")
-    if options.evolve != DEFAULT_TRIALS:
-        trials = options.evolve
-
+    trials = _trial_count(options, saved.pop("evolve"))
     before = replace(TrainOptions(), **saved)
     conflicts = []
     for name in sorted(options.given - MAY_CHANGE):
@@ -124,10 +133,10 @@ def _resume_search(options: TrainOptions) -> Search:
 def _find_search(options: TrainOptions) -> Path:
     """Return the folder of the search that `--resume` means."""
     if options.resume == "newest":
-        place = _project(options)
-        studies = list(place.glob(f"*/{STUDY_FILE}"))
+        place = named_place(options, _project(options))
+        studies = list(place.glob(f"**/{STUDY_FILE}"))
     else:
-        place = Path(str(options.resume))
+        place = Path(str(options.resume)).expanduser()
         studies = list(place.glob(STUDY_FILE))
     if not studies:
         raise InputError(f"--resume: there is no search in {place}")
@@ -146,7 +155,10 @@ def _quiet_optuna() -> Iterator[None]:
 
 
 def _open_study(search: Search, epochs: int) -> optuna.Study:
-    journal = optuna.storages.journal.JournalFileBackend(str(search.folder / STUDY_FILE))
+    path = str(search.folder / STUDY_FILE)
+    Path(f"{path}.lock").unlink(missing_ok=True)  # this process holds the folder, so a killed search left it
+    file_lock = optuna.storages.journal.JournalFileOpenLock(path)  # the default, a symlink, needs privileges on Windows
+    journal = optuna.storages.journal.JournalFileBackend(path, file_lock)
     return optuna.create_study(
         storage=optuna.storages.JournalStorage(journal),
         study_name="evolve",
@@ -176,7 +188,7 @@ def _run_trials(search: Search, train: Train) -> None:
                 _keep_as_best(search.folder)
             study.tell(trial, score)
             log.info(f"Trial {number}/{search.trials}: fitness {score:.4f}, best {study.best_value:.4f}")
-        _write_table(search.folder / "evolve.csv", study.get_trials(states=(COMPLETE, PRUNED)))
+        _write_trials(search.folder / "evolve.csv", study.get_trials(states=(COMPLETE, PRUNED)))
 
 
 def _run_trial(search: Search, trial: optuna.Trial, train: Train) -> float:
@@ -236,11 +248,11 @@ def _keep_as_best(folder: Path) -> None:
     (folder / TRIAL_RUN).rename(folder / BEST_RUN)
 
 
-def _write_table(path: Path, trials: list[optuna.trial.FrozenTrial]) -> None:
+def _write_trials(path: Path, trials: list[optuna.trial.FrozenTrial]) -> None:
     text = io.StringIO()
     writer = csv.DictWriter(text, ["trial", "state", "fitness", *SCALED, *SHIFTED], lineterminator="\n")
     writer.writeheader()
     for trial in trials:
         row = {"trial": trial.number, "state": trial.state.name.lower(), "fitness": trial.value}
         writer.writerow(row | trial.params)
-    write_text(path, text.getvalue())
+    write_table(path, text.getvalue())

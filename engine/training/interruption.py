@@ -1,4 +1,4 @@
-"""Stopping on SIGTERM or Ctrl-C at a point where the run can be saved."""
+"""Stopping on Ctrl-C, SIGTERM or SIGHUP at a point where the run can be saved."""
 
 import signal
 import threading
@@ -7,7 +7,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from types import FrameType
 
-STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 SIGNAL_EXIT_BASE = 128  # a shell reports death by signal N as exit code 128 + N
 
 
@@ -20,7 +19,7 @@ class StopRequest:
 
     def handle(self, number: int, _frame: FrameType | None) -> None:
         second_ctrl_c = number == signal.SIGINT and self.signal_number == signal.SIGINT
-        # torchrun passes a terminal's Ctrl-C on a second time, so only a lone process may take that as "stop now".
+        # A launcher passes a terminal's Ctrl-C on a second time, so only a lone process may take that as "stop now".
         if second_ctrl_c and self.alone:
             raise KeyboardInterrupt
         self.signal_number = number
@@ -32,13 +31,21 @@ def deferred_signals(alone: bool) -> Iterator[StopRequest]:
     request = StopRequest(alone)
     previous_handlers = {}
     if threading.current_thread() is threading.main_thread():
-        for number in STOP_SIGNALS:
+        for number in _stop_signals():
             previous_handlers[number] = signal.signal(number, request.handle)
     try:
         yield request
     finally:
         for number, handler in previous_handlers.items():
             signal.signal(number, handler)
+
+
+def _stop_signals() -> list[signal.Signals]:
+    numbers = [signal.SIGINT, signal.SIGTERM]
+    # Windows has no SIGHUP. Where it is ignored, as under nohup, the run is meant to outlive its terminal.
+    if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
+        numbers.append(signal.SIGHUP)
+    return numbers
 
 
 def stopped_by(number: int) -> BaseException:

@@ -1,7 +1,7 @@
 """Starting a run: new or resumed, in this process or in several, with failures put into words."""
 
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -15,13 +15,13 @@ from ...utils.files import write_text
 from ...utils.process import reusing_freed_memory
 from ..devices import cudnn_tuning, explained_out_of_memory, select_devices
 from ..options.train import TrainOptions
-from ..runs import checkpoint_path, create_run_folder
+from ..runs import RunLock, checkpoint_path, create_run_folder, refuse_search_folder, set_aside_earlier_run
 from ..weights.checkpoint import read_checkpoint
-from .distributed import World, join_world, under_torchrun
+from .distributed import join_world, started_as_rank
 from .preparation import Setup, prepare
-from .relaunch import JobNotes, relaunch
+from .relaunch import JobNotes, relaunch, reporting_to_launcher
 from .reporting import Callback
-from .resuming import find_earlier_run, resumed_options
+from .resuming import MAY_CHANGE, advice_for_resuming, find_earlier_run, resumed_options
 from .trainer import Trainer
 
 
@@ -60,12 +60,12 @@ def launch(options: TrainOptions, callback: Callback | None = None) -> TrainResu
     """Carry out what the options ask for: a hyperparameter search, a run in several processes, or one in this one."""
     processes = len(select_devices(options.device))
     if options.evolve:
-        if processes > 1 or under_torchrun() or callback:
+        if processes > 1 or started_as_rank() or callback:
             raise InputError("--evolve runs its trials on one device, with no callback")
         from .evolve import evolve
 
         return TrainResult(evolve(options, launch))
-    if processes > 1 and not under_torchrun():
+    if processes > 1 and not started_as_rank():
         if callback:
             raise InputError("a callback cannot be passed to other processes. Start your own script with torchrun")
         return TrainResult(relaunch(options, processes))
@@ -74,43 +74,52 @@ def launch(options: TrainOptions, callback: Callback | None = None) -> TrainResu
 
 def _train_in_this_process(options: TrainOptions, callback: Callback | None) -> Path:
     notes = JobNotes.for_next_run()
-    try:
-        with (
-            join_world(options.device) as world,
-            _process_settings(world.device),
-            explained_out_of_memory(),
-            _explained_worker_death(),
-        ):
-            return _train(options, world, notes, callback)
-    except InputError as error:
-        if notes:
-            notes.write_error(error)
-        raise
+    with (
+        closing(RunLock()) as lock,
+        join_world(options.device) as world,
+        reporting_to_launcher(),
+        _process_settings(world.device),
+        ExitStack() as explanations,
+    ):
+        typed = {name: getattr(options, name) for name in sorted(options.given)}
+        folder, path, saved = world.from_leader(lambda: find_earlier_run(options, notes, lock))
+        if path and saved:
+            options = resumed_options(options, path, saved)
+            typed = saved["training"]["typed"]
+            explanations.enter_context(advice_for_resuming(MAY_CHANGE, f"start a new run with --weights {path}"))
+        elif options.exist_ok and world.is_main:
+            _lock_if_present(Path(options.project, options.name), lock)
+        explanations.enter_context(explained_out_of_memory())
+        explanations.enter_context(_explained_worker_death())
+
+        setup = prepare(options, typed, world, saved)
+        run_folder = world.from_leader(lambda: _open_folder(setup, folder, lock))
+        if notes and world.is_main:
+            notes.write_folder(run_folder)
+        trainer = Trainer(setup, world, run_folder, saved)
+        del saved  # it is several times the size of the model
+        fixed_shapes = not (options.multi_scale or options.rect)
+        with cudnn_tuning(fixed_shapes):
+            trainer.run(callback)
+    return run_folder
 
 
-def _train(options: TrainOptions, world: World, notes: JobNotes | None, callback: Callback | None) -> Path:
-    typed = {name: getattr(options, name) for name in sorted(options.given)}
-    folder, path, saved = world.from_leader(lambda: find_earlier_run(options, notes))
-    if path and saved:
-        options = resumed_options(options, path, saved)
-        typed = saved["training"]["typed"]
-    setup = prepare(options, typed, world, saved)
-    folder = world.from_leader(lambda: _open_folder(setup, folder))
-    if notes and world.is_main:
-        notes.write_folder(folder)
-    trainer = Trainer(setup, world, folder, saved)
-    del saved  # it is several times the size of the model
-    fixed_shapes = not (options.multi_scale or options.rect)
-    with cudnn_tuning(fixed_shapes):
-        trainer.run(callback)
-    return folder
+def _lock_if_present(folder: Path, lock: RunLock) -> None:
+    """Learn that the folder is in use before the data is read, which takes time, and memory from the other run."""
+    if folder.is_dir():
+        lock.hold(folder)
 
 
-def _open_folder(setup: Setup, folder: Path | None) -> Path:
-    """Create the run's folder unless it has one, and write the options and hyperparameters into it."""
+def _open_folder(setup: Setup, earlier_folder: Path | None, lock: RunLock) -> Path:
+    """Return the run's folder, locked, and with the options and hyperparameters written into it."""
     options = setup.options
+    folder = earlier_folder
     if folder is None:
         folder = create_run_folder(options.project, options.name, options.exist_ok and not options.resume)
+    lock.hold(folder)
+    if earlier_folder is None:
+        refuse_search_folder(folder)
+        set_aside_earlier_run(folder)
     (folder / "weights").mkdir(exist_ok=True)
     for leftover in folder.glob("weights/.*.partial"):
         leftover.unlink()

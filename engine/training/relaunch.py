@@ -1,10 +1,17 @@
-"""`--device 0,1`: running the same options again under torchrun, and the notes that its ranks leave for later."""
+"""`--device 0,1`: running the same options again in one process per device, and the notes that those ranks leave.
+
+The ranks get the environment variables that torchrun would give them. torchrun itself is not used here, because it
+overrides nohup, adds a traceback to every failure, and does not start with torch's builds for Windows.
+"""
 
 import os
+import signal
 import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
@@ -13,74 +20,86 @@ from ...utils.errors import InputError
 from ...utils.files import write_text
 from ...utils.process import usable_cores
 from ..options.base import flag
+from ..options.command import EXIT_INPUT_ERROR
 from ..options.train import TrainOptions
-from .interruption import deferred_signals, stopped_by
+from .distributed import LAUNCHER_PID_VARIABLE
+from .interruption import SIGNAL_EXIT_BASE, StopRequest, deferred_signals, stopped_by
+from .process_groups import JOB_FOLDER_VARIABLE
 
 TRAIN_SCRIPT = Path(__file__).parents[2] / "train.py"
 POLL_SECONDS = 0.1
-FOLDER_SUFFIX = ".folder"
-ERROR_SUFFIX = ".error"
+GRACE_SECONDS = 30  # from the first rank's failure until the others are killed
+FOLDER_NOTE = "folder.txt"
+ERROR_NOTE = "error.txt"
 
 _run_numbers = count()
 
 
 @dataclass(frozen=True)
 class JobNotes:
-    """A run's files in torchrun's log folder, which lasts across the job's restarts and no longer.
+    """A file that names a job's run folder: for `relaunch`, and for the ranks after torchrun has restarted them."""
 
-    A restarted rank learns from them which run to continue, and `relaunch` learns how the run ended.
-    """
-
-    stem: Path
+    file: Path
 
     @classmethod
     def for_next_run(cls) -> "JobNotes | None":
-        """Return None outside torchrun. A script may train several times, so each call has notes of its own."""
+        """Return None outside a job. A script under torchrun may train several times, so each call has its own."""
+        if job_folder := os.environ.get(JOB_FOLDER_VARIABLE):
+            return cls(Path(job_folder, FOLDER_NOTE))
         error_file = os.environ.get("TORCHELASTIC_ERROR_FILE")  # LOGS/attempt_N/RANK/error.json
         if not error_file:
             return None
-        logs = Path(error_file).parents[2]
-        return cls(logs / f"yolov3-run-{next(_run_numbers)}")
+        logs = Path(error_file).parents[2]  # it lasts across the job's restarts, and no longer
+        return cls(logs / f"yolov3-run-{next(_run_numbers)}.txt")
 
     def read_folder(self) -> Path | None:
-        """Return the run folder that an earlier attempt opened, if there was one."""
-        note = self.stem.with_suffix(FOLDER_SUFFIX)
-        if not note.exists():
+        """Return the run folder that the job has opened, if it has."""
+        if not self.file.exists():
             return None
-        return Path(note.read_text(encoding="utf-8"))
+        return Path(self.file.read_text(encoding="utf-8"))
 
     def write_folder(self, folder: Path) -> None:
-        write_text(self.stem.with_suffix(FOLDER_SUFFIX), str(folder.resolve()))
+        write_text(self.file, str(folder.resolve()))
 
-    def write_error(self, error: InputError) -> None:
-        write_text(self.stem.with_suffix(ERROR_SUFFIX), str(error))
+
+@contextmanager
+def reporting_to_launcher() -> Iterator[None]:
+    """In a rank of `relaunch`, leave a user's mistake to the launcher, so that it is reported once."""
+    job_folder = os.environ.get(JOB_FOLDER_VARIABLE)
+    if not job_folder:
+        yield
+        return
+    note = Path(job_folder, ERROR_NOTE)
+    try:
+        yield
+    except InputError as error:
+        write_text(note, str(error))
+        raise SystemExit(EXIT_INPUT_ERROR) from None
+    except RuntimeError:
+        if note.exists():  # this rank has only lost its connection to the one that found the mistake
+            raise SystemExit(EXIT_INPUT_ERROR) from None
+        raise
 
 
 def relaunch(options: TrainOptions, processes: int) -> Path:
     """Run the same options in several processes on this machine, and return the run's folder."""
-    with tempfile.TemporaryDirectory() as logs:
-        command = [
-            sys.executable,
-            "-m",
-            "torch.distributed.run",
-            "--nnodes=1",
-            f"--nproc-per-node={processes}",
-            f"--log-dir={logs}",
-            "--rdzv-backend=c10d",
-            "--rdzv-endpoint=127.0.0.1:0",
-            "--local-addr=127.0.0.1",
-            "--",
-            str(TRAIN_SCRIPT),
-            *as_arguments(options),
-        ]
-        threads_per_rank = max(usable_cores() // processes, 1)
-        environment = {"OMP_NUM_THREADS": str(threads_per_rank), **os.environ}
-        exit_code = _run_passing_signals(command, environment)
-        if exit_code == 0:
-            return Path(_read_note(Path(logs), FOLDER_SUFFIX))
-        if mistake := _read_note(Path(logs), ERROR_SUFFIX):
-            raise InputError(mistake)
-        raise ChildProcessError("a training process failed; its own message is the first one above")
+    command = [sys.executable, str(TRAIN_SCRIPT), *as_arguments(options)]
+    with tempfile.TemporaryDirectory(prefix="yolov3-") as job_folder, deferred_signals(alone=False) as stop:
+        ranks: list[subprocess.Popen[bytes]] = []
+        try:
+            for rank in range(processes):
+                ranks.append(subprocess.Popen(command, env=_environment(rank, processes, job_folder)))
+            exit_code = _wait(ranks, stop)
+        finally:
+            for process in ranks:
+                process.kill()
+                process.wait()
+
+        if stop.signal_number:
+            raise stopped_by(stop.signal_number)
+        if exit_code:
+            raise _failure(exit_code, Path(job_folder, ERROR_NOTE))
+        return Path(Path(job_folder, FOLDER_NOTE).read_text(encoding="utf-8"))
 
 
 def as_arguments(options: TrainOptions) -> list[str]:
@@ -100,21 +119,47 @@ def as_arguments(options: TrainOptions) -> list[str]:
     return arguments
 
 
-def _run_passing_signals(command: list[str], environment: dict[str, str]) -> int:
-    """Return the command's exit code. If this process is told to stop, the command gets the time to save first."""
-    with deferred_signals(alone=False) as stop:
-        child = subprocess.Popen(command, env=environment)
-        while child.poll() is None and not stop.signal_number:
-            time.sleep(POLL_SECONDS)
-        child.terminate()
-        child.wait()
-    if stop.signal_number:
-        raise stopped_by(stop.signal_number)
-    return child.returncode
+def _environment(rank: int, processes: int, job_folder: str) -> dict[str, str]:
+    threads = max(usable_cores() // processes, 1)
+    return {
+        "OMP_NUM_THREADS": str(threads),
+        **os.environ,
+        "RANK": str(rank),
+        "LOCAL_RANK": str(rank),
+        "WORLD_SIZE": str(processes),
+        "LOCAL_WORLD_SIZE": str(processes),
+        JOB_FOLDER_VARIABLE: job_folder,
+        LAUNCHER_PID_VARIABLE: str(os.getpid()),
+    }
 
 
-def _read_note(logs: Path, suffix: str) -> str:
-    """Return the text of the job's note of this kind, or "" if the ranks left none."""
-    for note in logs.glob(f"*/*{suffix}"):
-        return note.read_text(encoding="utf-8")
-    return ""
+def _wait(ranks: list["subprocess.Popen[bytes]"], stop: StopRequest) -> int:
+    """Wait for the ranks, and return the exit code of the first that failed, or 0. They get any request to stop."""
+    first_failure = 0
+    deadline = float("inf")
+    must_pass_signal = sys.platform != "win32"  # there the console itself gives Ctrl-C to every process
+    while time.monotonic() < deadline:
+        exit_codes = [process.poll() for process in ranks]
+        failures = [code for code in exit_codes if code]
+        if failures and not first_failure:
+            first_failure = min(failures)  # death by a signal, which is negative, explains the others
+            deadline = time.monotonic() + GRACE_SECONDS
+        if None not in exit_codes:
+            break
+        if stop.signal_number and must_pass_signal:
+            must_pass_signal = False
+            for process in ranks:
+                process.send_signal(stop.signal_number)
+        time.sleep(POLL_SECONDS)
+    return first_failure
+
+
+def _failure(exit_code: int, error_note: Path) -> BaseException:
+    if error_note.exists():
+        return InputError(error_note.read_text(encoding="utf-8"))
+    if exit_code < 0:
+        cause = signal.strsignal(-exit_code)
+        return ChildProcessError(f"a training process was ended by the system ({cause}), often for lack of memory")
+    if exit_code - SIGNAL_EXIT_BASE in signal.valid_signals():  # one rank was told to stop, and all have saved
+        return stopped_by(exit_code - SIGNAL_EXIT_BASE)
+    return ChildProcessError("a training process failed; its own message is the first one above")

@@ -15,7 +15,7 @@ from ...data.loading.loader import Batch
 from ...utils.boxes import xywh_to_xyxy
 from ...utils.columns import Target
 from ...utils.console import log, progress
-from ...utils.files import write_text
+from ...utils.files import write_table
 from ...utils.optional import is_installed
 from .validation import ValidationResult
 
@@ -112,7 +112,7 @@ class Reporter:
         writer.writeheader()
         for row in history:
             writer.writerow({column: f"{value:.6g}" for column, value in row.items() if value is not None})
-        write_text(path, text.getvalue())
+        write_table(path, text.getvalue())
 
     def end_epoch(self, history: Sequence[Row], summary: str) -> None:
         """Report the newest row everywhere."""

@@ -1,18 +1,23 @@
 """Finding the run to resume, and settling its options."""
 
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from ...utils.errors import InputError
-from ..options.base import flag
+from ..options.base import flag, spellings
 from ..options.train import TrainOptions
-from ..runs import checkpoint_path, newest_checkpoint
+from ..runs import RunLock, checkpoint_path, newest_checkpoint, refuse_search_folder
 from ..weights.checkpoint import read_checkpoint
 from .relaunch import JobNotes
 
+# How the work is done, and not what is trained. A resumed search may change these too.
+EXECUTION_OPTIONS = {"device", "workers", "amp", "cache", "compile", "skip_bad", "resume", "exist_ok"}
 # `data` may name the same dataset in a new place; preparation checks that it does.
-MAY_CHANGE = {"epochs", "workers", "device", "data", "resume", "exist_ok"}
+MAY_CHANGE = EXECUTION_OPTIONS | {"epochs", "data"}
 
 
 class EarlierRun(NamedTuple):
@@ -23,8 +28,11 @@ class EarlierRun(NamedTuple):
     checkpoint: dict[str, Any] | None = None
 
 
-def find_earlier_run(options: TrainOptions, notes: JobNotes | None) -> EarlierRun:
-    """Return the run that this torchrun job began before it was restarted, or else the one that `--resume` names."""
+def find_earlier_run(options: TrainOptions, notes: JobNotes | None, lock: RunLock) -> EarlierRun:
+    """Return the run that this torchrun job began before it was restarted, or else the one that `--resume` names.
+
+    Its folder is locked before its last.pt is read, so no other process can have trained beyond that state.
+    """
     folder = notes.read_folder() if notes else None
     if folder and checkpoint_path(folder, "last.pt").exists():
         path = checkpoint_path(folder, "last.pt")
@@ -32,7 +40,10 @@ def find_earlier_run(options: TrainOptions, notes: JobNotes | None) -> EarlierRu
         path = _find_last_checkpoint(options)
     else:
         return EarlierRun(folder)
-    return EarlierRun(folder or _run_folder_of(path), path, _read_resumable(path))
+    folder = folder or _run_folder_of(path)
+    if folder:
+        lock.hold(folder)
+    return EarlierRun(folder, path, _read_resumable(path))
 
 
 def resumed_options(options: TrainOptions, path: Path, checkpoint: dict[str, Any]) -> TrainOptions:
@@ -55,23 +66,42 @@ def resumed_options(options: TrainOptions, path: Path, checkpoint: dict[str, Any
     return replace(saved, **changes)
 
 
-def _named_place(options: TrainOptions) -> Path:
-    """Return the folder that `--project` and `--name` point to; without `--name`, the whole project."""
+@contextmanager
+def advice_for_resuming(changeable: set[str], alternative: str) -> Iterator[None]:
+    """Add to any message that advises a flag which `--resume` would refuse. `alternative` says what to do instead."""
+    try:
+        yield
+    except InputError as error:
+        message = error.args[0]
+        mentioned = set(re.findall(r"--[a-z-]+", message))
+        refused = []
+        for declared in TrainOptions.declarations():
+            is_mentioned = any(flag(spelling) in mentioned for spelling in spellings(declared.name))
+            if is_mentioned and declared.name not in changeable:
+                refused.append(flag(declared.name))
+        if refused and "start a new" not in message.lower():
+            error.args = (f"{message}. With --resume, {' and '.join(refused)} cannot change: for that, {alternative}",)
+        raise
+
+
+def named_place(options: TrainOptions, project: str | Path) -> Path:
+    """Return the folder of the project that `--name` points to; without `--name`, the whole project."""
     if "name" in options.given:
-        return Path(options.project, options.name)
-    return Path(options.project)
+        return Path(project, options.name)
+    return Path(project)
 
 
 def _find_last_checkpoint(options: TrainOptions) -> Path:
     """Return the last.pt that `--resume` means."""
     path = Path(str(options.resume)).expanduser()
     if options.resume in ("newest", "last.pt") and not path.exists():
-        place = _named_place(options)
+        place = named_place(options, options.project)
         if newest := newest_checkpoint("last.pt", place):
             return newest
         raise InputError(f"--resume: there is no last.pt under {place}")
     if not path.is_dir():
         return path
+    refuse_search_folder(path)
     if path.name == "weights":
         return path / "last.pt"
     return checkpoint_path(path, "last.pt")
@@ -96,7 +126,8 @@ def _read_resumable(path: Path) -> dict[str, Any]:
 def _changeable_options(options: TrainOptions, path: Path) -> set[str]:
     """`--project` and `--name` may say where the run is, or where a copy of its last.pt continues, but move nothing."""
     folder = _run_folder_of(path)
-    if folder is None or folder.resolve().is_relative_to(_named_place(options).resolve()):
+    place = named_place(options, options.project)
+    if folder is None or folder.resolve().is_relative_to(place.resolve()):
         return MAY_CHANGE | {"project", "name"}
     return MAY_CHANGE
 
@@ -105,8 +136,9 @@ def _conflict(name: str, value: object, settled: object, path: Path) -> InputErr
     if settled is None:
         settled = "none"
     return InputError(
-        f"{flag(name)} {value} conflicts with {path}, which has {settled}. With --resume, only --epochs, --workers, "
-        "--device and the dataset's place may change; for the rest, start a new run with --weights"
+        f"{flag(name)} {value} conflicts with {path}, which has {settled}. With --resume, only --epochs, --device, "
+        "--workers, --amp, --cache, --compile, --skip-bad and the dataset's place may change; for the rest, start a "
+        "new run with --weights"
     )
 
 

@@ -15,7 +15,7 @@ from ...models.yolo import Model
 from ...utils.loss import ComputeLoss
 from ...utils.torch_private import set_skip_flag, tensors_to_cpu
 from ..devices import network_input
-from .distributed import World
+from .distributed import World, keep_gradient_strides
 from .objective import Criterion, ForwardPass, Objective, RunningLosses
 from .optim.ema import ModelEma
 from .optim.non_finite import BatchNormBackup, SkippedSteps
@@ -146,6 +146,7 @@ class Step:
 
 
 def _data_parallel(model: Model) -> DistributedDataParallel:
+    keep_gradient_strides(model)
     # Training never reads BatchNorm's statistics, so they need no sharing. torch 2.14 renamed the option.
     option = "broadcast_buffers"
     if "forward_sync_buffers" in signature(DistributedDataParallel).parameters:

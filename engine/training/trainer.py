@@ -61,14 +61,17 @@ class Trainer:
         try:
             if self.reporter:
                 self.reporter.write_results(self.position.history)
-            self._train()
-            self._report_best(time.monotonic() - started)
+            with deferred_signals(alone=self.world.size == 1) as stop:
+                self._train(stop)
+                self._report_best(time.monotonic() - started)
         finally:
             if self.reporter:
                 self.reporter.close()
+        if stop.signal_number:  # it came too late to stop this run, but the caller must not start another
+            raise stopped_by(stop.signal_number)
 
-    def _train(self) -> None:
-        with deferred_signals(self.world.size == 1) as stop, closing(self._load_batches()) as loaded:
+    def _train(self, stop: StopRequest) -> None:
+        with closing(self._load_batches()) as loaded:
             if not (self.options.resume or self.options.nosave):
                 self.checkpoints.save_last()
             batches = copied_ahead(loaded, self.world.device)
@@ -205,7 +208,7 @@ class Trainer:
         if not signal_number:
             return
         self.checkpoints.save_last()
-        self.world.barrier()  # torchrun ends every rank as soon as one exits
+        self.world.barrier()  # a launcher ends every rank as soon as one exits
         name = signal.Signals(signal_number).name
         log.info(f"Stopped by {name} and saved. Continue with --resume {self.checkpoints.last_path}")
         raise stopped_by(signal_number)

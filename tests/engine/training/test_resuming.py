@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from runs import Killed, assert_same_run, checkpoint, kill
+from runs import Killed, assert_same_run, at_batch, checkpoint, kill
 
 from yolov3 import InputError, load, train
 from yolov3.engine.training import trainer
@@ -87,3 +87,25 @@ def test_a_checkpoint_of_a_later_format_asks_for_an_upgrade(tmp_path):
     torch.save({"format": "yolov3", "format_version": 99}, tmp_path / "new.pt")
     with pytest.raises(InputError, match=r"version 99.*upgrade"):
         load(tmp_path / "new.pt")
+
+
+def test_resume_takes_the_skip_bad_that_it_advises(quick):
+    folder = Path(shutil.copytree(quick["data"].parent, "data"))
+    train.run(**quick | {"data": folder / "data.yaml", "epochs": 1})
+    (folder / "images/train/0003.png").write_text("damaged")
+    with pytest.raises(InputError, match="--skip-bad") as error:
+        train.run(resume=True, epochs=2, device="cpu")
+    assert "cannot change" not in str(error.value)
+    result = train.run(resume=True, epochs=2, device="cpu", skip_bad=True, amp="off", cache=True)
+    run = checkpoint(result.folder)["run"]
+    assert run["epoch"] == 1 and run["skip_bad"]
+
+
+def test_advice_that_resume_would_refuse_leads_to_a_new_run(quick, monkeypatch):
+    def exhaust(_):
+        raise MemoryError
+
+    train.run(**quick | {"epochs": 1})
+    at_batch(monkeypatch, 6, exhaust)
+    with pytest.raises(InputError, match=r"--batch-size and --imgsz cannot change.*--weights \S+last\.pt"):
+        train.run(resume=True, epochs=2, device="cpu")
