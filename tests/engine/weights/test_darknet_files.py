@@ -66,20 +66,20 @@ def weights_bytes(layers=LAYERS, old_header=False):
     return header + b"".join(value.numpy().tobytes() for layer in layers for value in layer.values())
 
 
-def by_hand(images):
+def by_hand(images, eps=1e-5, pool_edge=-np.inf):
     def convolve(x, index, **options):
         layer = {key: value if key == "weight" else value[:, None, None] for key, value in LAYERS[index].items()}
         x = functional.conv2d(x, layer["weight"], padding=layer["weight"].shape[-1] // 2, **options)
         if "mean" in layer:
-            x = (x - layer["mean"]) / (layer["variance"] + 1e-5).sqrt() * layer["scale"]
+            x = (x - layer["mean"]) / (layer["variance"] + eps).sqrt() * layer["scale"]
         return x + layer["bias"]
 
     def leaky(x):
         return torch.where(x > 0, x, 0.1 * x)
 
-    def pool(x, size, stride):
+    def pool(x, size, stride, edge=-np.inf):
         padding = [(size - 1) // 2, size // 2] * 2
-        return functional.pad(x, padding, value=-np.inf).unfold(2, size, stride).unfold(3, size, stride).amax((4, 5))
+        return functional.pad(x, padding, value=edge).unfold(2, size, stride).unfold(3, size, stride).amax((4, 5))
 
     def decode(x, anchors, stride):
         return [
@@ -98,7 +98,7 @@ def by_hand(images):
     first = leaky(convolve(images, 0, stride=2))
     summed = functional.mish(convolve(first, 1, groups=2))
     summed[:, :6] += first
-    pooled = pool(pool(leaky(summed), 2, 2), 2, 1)
+    pooled = pool(pool(leaky(summed), 2, 2), 2, 1, pool_edge)
     joined = torch.cat([pool(pooled, 5, 1), pooled], 1)
     upsampled = leaky(convolve(joined, 3)).repeat_interleave(2, 2).repeat_interleave(2, 3)
     fine = decode(convolve(torch.cat([upsampled, first], 1), 4), [(4, 5), (6, 7)], 2)
@@ -177,11 +177,37 @@ def test_damaged_weights_are_refused(path, content, message):
         read_weights(path, partial_ok=True)
 
 
+def test_flip_travels_with_the_model_and_freezing_does_not_stop_inference(path):
+    assert read_weights(path).model.flip
+    edited = CFG.replace("width=96", "width=96\nflip=0").replace("groups=2", "groups=2\nstopbackward=1")
+    path.with_name("net.cfg").write_text(edited)
+    assert not Model(read_weights(path).model.yaml).flip
+
+
+@pytest.mark.parametrize("as_zip", [False, True])
+def test_a_checkpoint_of_the_cfg_based_ultralytics_yolov3(path, as_zip):
+    state = {}
+    norm_names = {"scale": "weight", "bias": "bias", "mean": "running_mean", "variance": "running_var"}
+    for index, layer in zip((0, 1, 8, 11, 14), LAYERS, strict=True):
+        state[f"module_list.{index}.Conv2d.weight"] = layer["weight"]
+        if "mean" in layer:
+            state |= {f"module_list.{index}.BatchNorm2d.{name}": layer[key] for key, name in norm_names.items()}
+        else:
+            state[f"module_list.{index}.Conv2d.bias"] = layer["bias"]
+    old = path.with_name("old.pt")
+    torch.save({"best_fitness": np.array([0.5]), "model": state}, old, _use_new_zipfile_serialization=as_zip)
+
+    with pytest.raises(InputError, match=r"older, \.cfg-based ultralytics/yolov3.*Give --cfg"):
+        read_weights(old)
+    decoded = DetectMultiBackend(old, cfg=str(path.with_name("net.cfg")))(IMAGES)[0]
+    torch.testing.assert_close(decoded, by_hand(IMAGES, eps=1e-4, pool_edge=0), rtol=1e-3, atol=1e-3)
+
+
 def test_the_cfg_is_needed_and_must_be_darknets(path):
     cfg = path.with_name("net.cfg").rename(path.with_name("other.cfg"))
     with pytest.raises(InputError, match="Give --cfg"):
         read_weights(path)
-    with pytest.raises(InputError, match=r"their Darknet \.cfg"):
+    with pytest.raises(InputError, match=r"a Darknet \.cfg"):
         read_weights(path, "yolov3.yaml")
     assert read_weights(path, str(cfg)).model.nc == 2
 
@@ -197,6 +223,7 @@ def test_where_names_come_from(path):
     assert names(["motorcycle", "猫"]) == ["motorcycle", "猫"]
     path.with_name("data.yaml").write_text("train: images\nnames: [bike, cat]\n")
     assert DetectMultiBackend(path, data=path.with_name("data.yaml")).names == {0: "bike", 1: "cat"}
+    assert names(["motorbike", "forklift"]) == ["motorbike", "猫"]
     path.with_name("net.names").write_text("only\n")
     with pytest.raises(InputError, match=r"net\.names has 1 names"):
         names()
@@ -224,6 +251,10 @@ def test_a_cfg_as_people_save_it(path, saved):
         ("[upsample]", "[reorg]", r"in \[reorg\]: this layer is not supported"),
         ("num=4", "scale_x_y=1.05", "scale_x_y=1.05 is not supported"),
         ("groups=2", "xnor=1", "xnor is not supported"),
+        ("groups=2", "share_index=0", "share_index is not supported"),
+        ("from=-2", "from=-2\nalpha=0", "alpha=0 is not supported"),
+        ("groups=2", "stopbackward=1", "training does not follow stopbackward.*--freeze 2"),
+        ("probability=.2", "dropblock=1", "dropblock=1 is not supported"),
         ("groups=2", "groups=4", "layer 1.*divisible"),
         ("mask = 2,3", "mask = 2,4", "mask picks among the 4"),
         ("layers = -4", "layers = -2", "cannot be read"),

@@ -14,6 +14,7 @@ import numpy as np
 import pytest
 import torch
 from torch import nn
+from torch.nn.utils import fuse_conv_bn_eval
 
 from yolov3 import DetectMultiBackend, InputError, Model
 from yolov3.engine.weights import locate as weights_module
@@ -32,6 +33,7 @@ def foreign(name, base=nn.Module):
 
 Conv, Focus = foreign("models.common.Conv"), foreign("models.common.Focus")
 Detect, Detector = foreign("models.yolo.Detect"), foreign("models.yolo.Model")
+AutoShape = foreign("models.common.AutoShape")
 WindowsPath = foreign("pathlib.WindowsPath", PureWindowsPath)
 IMAGES = torch.rand(1, 3, 16, 24, generator=torch.Generator().manual_seed(0))
 
@@ -79,6 +81,26 @@ def test_a_pickle_gives_its_own_outputs(tmp_path, activation):
     assert type(rebuilt.model[0].act) is type(activation())
 
 
+def test_a_fused_pickle_runs_but_is_not_fine_tuned(tmp_path):
+    expected, model = by_hand(pickled_model()), pickled_model().float()
+    unit = model.model[0]
+    unit.conv = fuse_conv_bn_eval(unit.conv, unit.bn)
+    del unit.bn
+    unit.forward = unit.extra_repr  # a bound method, as fusing leaves one
+    wrapper = AutoShape()
+    wrapper.model = model
+    path = save(wrapper, tmp_path / "fused.pt")
+    torch.testing.assert_close(DetectMultiBackend(path)(IMAGES)[0], expected)
+    with pytest.raises(InputError, match="holds a fused model"):
+        read_weights(path, partial_ok=True)
+
+
+def test_our_own_model_saved_whole(mini_cfg, tmp_path):
+    model, images = Model(mini_cfg).eval(), torch.rand(1, 3, 32, 32)
+    torch.save(model, tmp_path / "whole.pt")
+    torch.testing.assert_close(read_weights(tmp_path / "whole.pt").model.eval()(images), model(images))
+
+
 def test_nothing_in_a_pickle_is_run(tmp_path):
     class MakesAFolder:
         def __reduce__(self):
@@ -108,7 +130,7 @@ def test_an_unknown_or_modified_layer_is_named(tmp_path):
         (b"version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
         (b"\xff\xd8\xff\xe0 a photo, perhaps", "not a PyTorch checkpoint"),
         (b"PK\x03\x04 the start of an archive", "truncated"),
-        ({"conv.weight": torch.zeros(3)}, "not a checkpoint"),
+        ({"conv.weight": torch.zeros(3)}, "bare state dict"),
         (nn.Conv2d(1, 1, 1), "does not hold a model"),
     ],
     ids=["empty", "html", "lfs", "jpeg", "cut", "state dict", "module"],
@@ -116,7 +138,7 @@ def test_an_unknown_or_modified_layer_is_named(tmp_path):
 def test_a_foreign_file_is_named(tmp_path, content, message):
     path = tmp_path / "file.pt"
     path.write_bytes(content) if isinstance(content, bytes) else torch.save(content, path)
-    with pytest.raises(InputError, match=rf"file\.pt .*{message}"):
+    with pytest.raises(InputError, match=rf"file\.pt.*{message}"):
         read_weights(path)
 
 
@@ -157,6 +179,14 @@ def test_a_real_checkpoint_gives_its_recorded_outputs(real_data):
     recorded = np.load(real_data / "weights" / "peer-slim-chess.npz")
     backend = DetectMultiBackend(real_data / "weights" / "peer-slim-chess.pt")
     decoded = backend(torch.from_numpy(recorded["image"]) / 255)[0]
+    np.testing.assert_allclose(decoded, recorded["decoded"], rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.parametrize("name", ["yolov3", "yolov3-spp", "yolov3-tiny"])
+def test_the_released_checkpoints_give_their_recorded_outputs(real_data, name):
+    stem = real_data / "weights" / "releases" / f"v9.6.0-{name}"
+    recorded = np.load(f"{stem}.npz")
+    decoded = DetectMultiBackend(f"{stem}.pt")(torch.from_numpy(recorded["images"]).float())[0]
     np.testing.assert_allclose(decoded, recorded["decoded"], rtol=1e-4, atol=1e-4)
 
 
