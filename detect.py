@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 from yolov3.engine.options.command import run_command
 from yolov3.engine.options.detect import DetectOptions
 from yolov3.engine.options.signature import takes_options
+from yolov3.engine.weights.as_files import weights_as_files
 
 if TYPE_CHECKING:
     from yolov3.engine.detection.run import DetectionRun
@@ -36,10 +37,11 @@ def run(**options: Any) -> DetectionRun:
         >>> run = detect.run(weights="best.pt", source="clip.mp4", track=True, save_json=True)
         >>> print(run.folder, run.detections)
     """
-    checked = DetectOptions.from_keywords(options)
-    from yolov3.engine.detection.run import detect
+    with weights_as_files(options) as keywords:
+        checked = DetectOptions.from_keywords(keywords)
+        from yolov3.engine.detection.run import detect
 
-    return detect(checked)
+        return detect(checked)
 
 
 def main(argv: Sequence[str] | None = None) -> None:

@@ -9,6 +9,7 @@ from typing import Any
 from yolov3.engine.options.command import run_command
 from yolov3.engine.options.export import ExportOptions
 from yolov3.engine.options.signature import takes_options
+from yolov3.engine.weights.as_files import weights_as_files
 
 
 @takes_options(ExportOptions)
@@ -28,10 +29,11 @@ def run(**options: Any) -> list[Path]:
         >>> from yolov3 import export
         >>> (path,) = export.run(weights="best.pt", include="onnx")
     """
-    checked = ExportOptions.from_keywords(options)
-    from yolov3.engine.exporting.exporter import export_weights
+    with weights_as_files(options, keep=True) as keywords:
+        checked = ExportOptions.from_keywords(keywords)
+        from yolov3.engine.exporting.exporter import export_weights
 
-    return export_weights(checked)
+        return export_weights(checked)
 
 
 def main(argv: Sequence[str] | None = None) -> None:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from yolov3.engine.options.command import run_command
 from yolov3.engine.options.signature import takes_options
 from yolov3.engine.options.train import TrainOptions
+from yolov3.engine.weights.as_files import weights_as_files
 
 if TYPE_CHECKING:
     from yolov3.engine.training.launch import TrainResult
@@ -33,10 +34,11 @@ def run(callback: Callback | None = None, **options: Any) -> TrainResult:
         >>> result = train.run(data="data.yaml", weights="yolov3-tiny.pt", epochs=30)
         >>> print(result.best, result.metrics["ap50"])
     """
-    checked = TrainOptions.from_keywords(options)
-    from yolov3.engine.training.launch import launch
+    with weights_as_files(options, keep=bool(options.get("evolve"))) as keywords:
+        checked = TrainOptions.from_keywords(keywords)
+        from yolov3.engine.training.launch import launch
 
-    return launch(checked, callback)
+        return launch(checked, callback)
 
 
 def main(argv: Sequence[str] | None = None) -> None:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from yolov3.engine.options.command import run_command
 from yolov3.engine.options.signature import takes_options
 from yolov3.engine.options.val import ValOptions
+from yolov3.engine.weights.as_files import weights_as_files
 
 if TYPE_CHECKING:
     from yolov3.utils.metrics.scores import Metrics
@@ -31,10 +32,11 @@ def run(**options: Any) -> Metrics:
         >>> metrics = val.run(weights="best.pt", data="data.yaml")
         >>> print(metrics.ap, metrics.ap50)
     """
-    checked = ValOptions.from_keywords(options)
-    from yolov3.engine.evaluation.run import validate
+    with weights_as_files(options) as keywords:
+        checked = ValOptions.from_keywords(keywords)
+        from yolov3.engine.evaluation.run import validate
 
-    return validate(checked)
+        return validate(checked)
 
 
 def main(argv: Sequence[str] | None = None) -> None:

@@ -1,7 +1,7 @@
 """Letting every `run` take a model in memory as its weights. Options hold only text, so the model is saved first."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -19,7 +19,7 @@ def weights_as_files(options: dict[str, Any], keep: bool = False) -> Iterator[di
     The checkpoints are temporary. With `keep`, they stay in a new folder under `KEPT_MODELS`.
     """
     weights = options.get("weights")
-    given = weights if isinstance(weights, list | tuple) else [weights]
+    given: Sequence[Any] = weights if isinstance(weights, list | tuple) else [weights]
     if all(isinstance(source, str | os.PathLike | None) for source in given):
         yield options
         return
