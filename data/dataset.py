@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from ..utils.anchors import LabelSizes
 from ..utils.columns import Label
 from .images import read_image
 
@@ -156,6 +157,12 @@ class Dataset:
         objects = self.opens_trained_object()
         images = self.image_of_row()[objects]
         return self.labels[objects, Label.SIZE] * scaled_sizes[images]
+
+    def label_sizes(self, imgsz: int) -> LabelSizes:
+        """Return the box size at `imgsz` and the class of each trained label."""
+        trained = self.is_trained()
+        object_of_label = self.opens_object()[trained].cumsum() - 1
+        return LabelSizes(self.box_sizes(imgsz)[object_of_label], self.class_of_row()[trained])
 
     def class_counts(self) -> np.ndarray:
         """Return the number of objects of each class, (classes,)."""

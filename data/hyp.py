@@ -9,6 +9,7 @@ from ..models.bundled import bundled_files, find_bundled
 from ..utils.anchors import MIN_RECALL
 from ..utils.console import log
 from ..utils.errors import InputError, suggestion
+from ..utils.loss_hyp import LIMITS, number_within
 from .files.yaml_files import read_yaml
 
 BUNDLED_FOLDER = "data/hyps"
@@ -48,11 +49,12 @@ class Hyp:
     cls_pw: float | list[float] | dict[str, float] = _between(1.0, 0)
     obj: float = _between(1.0, 0)
     obj_pw: float = _between(1.0, 0)
-    anchor_t: float = _between(4.0, 1.01)
+    anchor_t: float = _between(4.0, *LIMITS["anchor_t"])
+    nearest_anchor: float = _between(0.0, *LIMITS["nearest_anchor"])
     anchors: float = _between(0, 0, 64)
     anchor_recall: float = _between(MIN_RECALL, 0, 1)
     fl_gamma: float = _between(0.0, 0)
-    label_smoothing: float = _between(0.0, 0, 1)
+    label_smoothing: float = _between(0.0, *LIMITS["label_smoothing"])
 
     hsv_h: float = _between(0.015, 0, 1)
     hsv_s: float = _between(0.7, 0, 1)
@@ -84,6 +86,12 @@ def locate_hyp(name: str | Path) -> Path:
     raise InputError(f"{name}: no such hyp file. The bundled ones are {bundled}")
 
 
+def is_bundled_hyp(name: str | Path) -> bool:
+    """Say whether this is one of our recipes, whose values the user has not chosen one by one."""
+    path = locate_hyp(name)
+    return any(path.samefile(bundled) for bundled in bundled_files(BUNDLED_FOLDER))
+
+
 def read_hyp(name: str | Path) -> dict[str, Any]:
     """Return the values that a hyp file sets, checked, as keywords for `Hyp`."""
     path = locate_hyp(name)
@@ -112,14 +120,8 @@ def _checked_value(path: Path, key: str, value: Any) -> str | float | list[float
     return _number(path, key, value)
 
 
-def _number(path: Path, key: str, text: Any) -> float:
+def _number(path: Path, key: str, text: object) -> float:
     try:
-        number = float(text)
-    except (TypeError, ValueError):
-        raise InputError(f"{path}: {key} must be a number such as 0.5, not {text!r}") from None
-    low, high = RANGES.get(key, (0, 1))
-    if math.isfinite(number) and low <= number <= high:
-        return number
-    if high == math.inf:
-        raise InputError(f"{path}: {key} must be {low:g} or more, not {text}")
-    raise InputError(f"{path}: {key} must be {low:g} to {high:g}, not {text}")
+        return number_within(text, *RANGES.get(key, (0, 1)))
+    except ValueError as error:
+        raise InputError(f"{path}: {key} {error}") from None

@@ -1,13 +1,49 @@
 """How well anchors fit a dataset's boxes, and fitting new ones. Sizes are widths and heights in pixels."""
 
 import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
+
+from .errors import first_few
 
 MIN_RECALL = 0.98  # below this share of objects with a matching anchor, the anchors are refitted
 MAX_SAMPLE = 10_000
 KMEANS_ROUNDS = 50
 MIN_WEIGHT = 0.05  # of a size that lies exactly on an anchor
+
+# A class is judged less strictly than the whole, since a few odd boxes are a large share of a rare one.
+CLASS_TOLERANCE = 5  # times the share that may go unmatched overall
+MAX_CLASS_MISSES = 0.5
+MIN_CLASS_MISSES = 5  # labels
+MAX_REFITS = 4
+
+
+class LabelSizes(NamedTuple):
+    sizes: np.ndarray  # (n, 2): width, height in pixels
+    classes: np.ndarray  # (n,)
+
+
+@dataclass(frozen=True)
+class AnchorFit:
+    """How well some anchors cover a dataset's labels."""
+
+    anchors: np.ndarray  # (k, 2)
+    unmatched: np.ndarray  # (n,) bool
+    recall: float
+    neglected: dict[int, float]  # the classes that are matched too seldom, and their recall
+    is_good: bool
+
+    @property
+    def rank(self) -> tuple[int, float]:
+        """Higher is better: fewer neglected classes first, then more matches."""
+        return -len(self.neglected), self.recall
+
+    def describe_neglected(self, names: Sequence[str]) -> str:
+        """Return "0% of 'scratch', 40% of 'crack'"."""
+        return first_few(f"{recall:.0%} of {names[index]!r}" for index, recall in self.neglected.items())
 
 
 def _mismatch(log_sizes: np.ndarray, log_anchors: np.ndarray) -> np.ndarray:
@@ -53,3 +89,32 @@ def fit_anchors(sizes: np.ndarray, count: int) -> np.ndarray:
             members = nearest == index
             centres[index] = np.average(points[members], axis=0, weights=weights[members])
     return np.exp(_by_area(centres))
+
+
+def judge_anchors(
+    labels: LabelSizes, anchors: np.ndarray, max_ratio: float = 4.0, min_recall: float = MIN_RECALL
+) -> AnchorFit:
+    """Measure (k, 2) anchors against at least one label, overall and class by class."""
+    unmatched = ~has_anchor(labels.sizes, anchors, max_ratio)
+    recall = 1 - float(unmatched.mean())
+    counts = np.bincount(labels.classes)
+    misses = np.bincount(labels.classes[unmatched], minlength=len(counts))
+    allowed_share = min(CLASS_TOLERANCE * (1 - min_recall), MAX_CLASS_MISSES)
+    is_neglected = (misses > allowed_share * counts) & (misses >= MIN_CLASS_MISSES)
+    neglected = {int(index): float(1 - misses[index] / counts[index]) for index in np.flatnonzero(is_neglected)}
+    return AnchorFit(anchors, unmatched, recall, neglected, is_good=recall >= min_recall and not neglected)
+
+
+def fit_anchors_to_classes(labels: LabelSizes, count: int, max_ratio: float, min_recall: float) -> AnchorFit:
+    """Fit `count` anchors. While a class is neglected, fit again with its unmatched sizes worth one more anchor."""
+    sizes = labels.sizes
+    fits = []
+    for _ in range(MAX_REFITS):
+        fit = judge_anchors(labels, fit_anchors(sizes, count), max_ratio, min_recall)
+        fits.append(fit)
+        if not fit.neglected:
+            break
+        missed = labels.sizes[fit.unmatched & np.isin(labels.classes, list(fit.neglected))]
+        labels_per_anchor = math.ceil(len(labels.sizes) / count)
+        sizes = np.concatenate([sizes, np.resize(missed, (labels_per_anchor, 2))])
+    return max(fits, key=lambda fit: fit.rank)

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from .columns import Target
+from .loss_hyp import checked_hyp
 from .loss_inputs import (
     Predictions,
     checked_targets,
@@ -21,17 +22,6 @@ from .matching import Assignment, Matches, assign, list_matches, merge_labels
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
-
-DEFAULT_HYP = {
-    "box": 0.05,
-    "obj": 1.0,
-    "cls": 0.5,
-    "obj_pw": 1.0,
-    "cls_pw": 1.0,
-    "anchor_t": 4.0,
-    "fl_gamma": 0.0,
-    "label_smoothing": 0.0,
-}
 
 # The weight of each scale's objectness term, from the finest scale on.
 THREE_SCALE_BALANCE = (4.0, 1.0, 0.4)
@@ -58,11 +48,11 @@ class ComputeLoss:
         model: The network, bare, DDP-wrapped or compiled. Its head is the last module that has `nc` and `anchors`,
             (scales, anchors, 2) in cells.
         autobalance: Slowly reweigh the scales' objectness terms towards equal losses.
-        hyp: Values for any of `box`, `obj`, `cls`, `obj_pw`, `cls_pw`, `anchor_t`, `fl_gamma` and `label_smoothing`.
-            Without it, `model.hyp` is used, and then the defaults.
+        hyp: Values for any of `box`, `obj`, `cls`, `obj_pw`, `cls_pw`, `anchor_t`, `nearest_anchor`, `fl_gamma`
+            and `label_smoothing`, or a whole hyp file. Without it, `model.hyp` is used, and then the defaults.
 
     Raises:
-        ValueError: The model has no such head, or a value in `hyp` is wrong.
+        ValueError: The model has no such head, or `hyp` has a misspelt key or a value out of range.
 
     Example:
         >>> model = Model("yolov3-tiny.yaml", nc=3)
@@ -83,11 +73,13 @@ class ComputeLoss:
         self.nl, self.na, _ = shape
         self.nc = int(head.nc)
         self.darknet: bool = getattr(head, "darknet", False)
+        self._max_size_logit = find_attribute(model, "max_size_logit") if self.darknet else None
         self.strides = _strides_of(head, self.nl)
 
         if hyp is None:
-            hyp = find_attribute(model, "hyp")
-        self.hyp: dict[str, Any] = DEFAULT_HYP | dict(hyp or {})
+            self.hyp = checked_hyp(dict(find_attribute(model, "hyp") or {}), shared=True)
+        else:
+            self.hyp = checked_hyp(hyp, shared="lr0" in hyp)
         self.cn = self.hyp["label_smoothing"] / 2  # the target of a class that the object does not have
         self.cp = 1 - self.cn  # and of one that it has
         self.autobalance = autobalance
@@ -186,7 +178,7 @@ class ComputeLoss:
             The scalars `box`, `obj` and `cls`, with their gains and gradients, not multiplied by the batch size.
         """
         centre_logits, size_logits, _, class_logits = matched.float().split([2, 2, 1, self.nc], -1)
-        centres, sizes = decode_boxes(centre_logits, size_logits, matches.anchors, self.darknet)
+        centres, sizes = decode_boxes(centre_logits, size_logits, matches.anchors, self._max_size_logit)
         true_centres, true_sizes = matches.boxes[:, None].chunk(2, -1)
         ciou = complete_iou(centres, sizes, true_centres, true_sizes)
         box_loss = ((1 - ciou) * matches.weights).sum()
@@ -267,8 +259,14 @@ class ComputeLoss:
     def _assign(self, grid_shapes: Sequence[Sequence[int]], targets: Tensor) -> Assignment:
         self._move_to(targets.device)
         grids = self._grid_sizes(grid_shapes, targets.device)
-        boxes = targets[:, Target.BOX]
-        return assign(boxes, self.anchors.float(), grids, self.hyp["anchor_t"], neighbours=not self.darknet)
+        return assign(
+            targets[:, Target.BOX],
+            self.anchors.float(),
+            grids,
+            max_ratio=self.hyp["anchor_t"],
+            neighbours=not self.darknet,
+            nearest=self.hyp["nearest_anchor"] > 0,
+        )
 
     def _grid_sizes(self, grid_shapes: Sequence[Sequence[int]], device: torch.device) -> Tensor:
         """Return (scales, 2) widths and heights. They are kept, so that a step copies nothing to the device."""

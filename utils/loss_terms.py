@@ -11,16 +11,20 @@ from .columns import Decoded
 
 EPSILON = 1e-7
 FOCAL_ALPHA = 0.25
-MAX_DARKNET_EXPONENT = 8.0
 # Without this floor, a focal gamma under 1 has an infinite slope at a saturated correct logit.
 MIN_FOCAL_ERROR = 1e-12
 
 
-def decode_boxes(centre_logits: Tensor, size_logits: Tensor, anchors: Tensor, darknet: bool) -> tuple[Tensor, Tensor]:
-    """Return (..., 2) centres relative to the cell, and sizes in the unit of the (..., 2) anchors."""
-    if darknet:
+def decode_boxes(
+    centre_logits: Tensor, size_logits: Tensor, anchors: Tensor, max_size_logit: float | None
+) -> tuple[Tensor, Tensor]:
+    """Return (..., 2) centres relative to the cell, and sizes in the unit of the (..., 2) anchors.
+
+    Only a Darknet head has a `max_size_logit`. Its sizes are exponential, and its centres stay within the cell.
+    """
+    if max_size_logit is not None:
         centres = centre_logits.sigmoid()
-        anchor_multiples = size_logits.clamp(max=MAX_DARKNET_EXPONENT).exp()
+        anchor_multiples = size_logits.clamp(max=max_size_logit).exp()
     else:
         centres = 2 * centre_logits.sigmoid() - 0.5
         anchor_multiples = (2 * size_logits.sigmoid()).square()

@@ -61,16 +61,19 @@ def merge_labels(targets: Tensor, class_count: int) -> Objects:
     return Objects(targets, is_first, multi_hot[object_of_row])
 
 
-def assign(boxes: Tensor, anchors: Tensor, grids: Tensor, max_ratio: float, neighbours: bool = True) -> Assignment:
+def assign(
+    boxes: Tensor, anchors: Tensor, grids: Tensor, max_ratio: float, neighbours: bool = True, nearest: bool = False
+) -> Assignment:
     """Match (n, 4) normalised cx, cy, w, h boxes to (scales, anchors, 2) anchors, given in cells.
 
     `grids` is (scales, 2): width, height in cells. A box of zero size matches nothing, so it can serve as padding.
+    With `nearest`, any other box that fits no anchor is matched to the one, of all scales, that it is most like.
     """
     limits = grids[:, None]
     normalised_centres, normalised_sizes = boxes.chunk(2, 1)
     centres = normalised_centres * limits  # (scales, n, 2)
     sizes = normalised_sizes * limits
-    fits = _fitting_anchors(sizes, anchors, max_ratio)
+    fits = _fitting_anchors(sizes, anchors, max_ratio, nearest)
 
     # Along each axis, whether the cell before the centre's own and the cell after it also answer for the object.
     from_each_edge = torch.stack([centres, limits - centres])
@@ -89,11 +92,15 @@ def assign(boxes: Tensor, anchors: Tensor, grids: Tensor, max_ratio: float, neig
     return Assignment(cells.long(), relative_boxes, votes, grids)
 
 
-def _fitting_anchors(sizes: Tensor, anchors: Tensor, max_ratio: float) -> Tensor:
+def _fitting_anchors(sizes: Tensor, anchors: Tensor, max_ratio: float, nearest: bool) -> Tensor:
     """Return (scales, n, anchors) bool: whether neither side of a box differs from the anchor's by `max_ratio`."""
     ratios = sizes[:, :, None] / anchors[:, None]
     mismatch = torch.maximum(ratios, 1 / ratios).amax(-1)
-    return mismatch < max_ratio
+    fits = mismatch < max_ratio
+    if nearest:
+        least = mismatch.amin((0, 2), keepdim=True)
+        fits |= (mismatch == least) & least.isfinite()
+    return fits
 
 
 def list_matches(

@@ -79,5 +79,5 @@ def _describe_first_split(report: Report, anchors: np.ndarray | None, options: C
     lines = describe_objects(report, dataset)
     lines += describe_boxes(report, sizes, options.imgsz)
     if anchors is not None:
-        lines.append(describe_anchors(report, sizes, anchors, options.cfg))
+        lines.append(describe_anchors(report, dataset, options.imgsz, anchors, options.cfg))
     return lines

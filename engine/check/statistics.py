@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from ...data.dataset import Dataset
-from ...utils.anchors import MIN_RECALL, anchor_recall
+from ...utils.anchors import judge_anchors
 from ...utils.errors import first_few
 from .report import Report
 
@@ -89,11 +89,14 @@ def describe_boxes(report: Report, sizes: np.ndarray, imgsz: int) -> list[str]:
     ]
 
 
-def describe_anchors(report: Report, sizes: np.ndarray, anchors: np.ndarray, cfg: str) -> str:
-    """Say how many of the (objects, 2) sizes match one of the (n, 2) anchors of the model `cfg`."""
-    report.anchor_recall = anchor_recall(sizes, anchors)
-    line = f"Anchor fit: {report.anchor_recall:.1%} of objects match an anchor of {cfg}"
-    if report.anchor_recall < MIN_RECALL:
+def describe_anchors(report: Report, dataset: Dataset, imgsz: int, anchors: np.ndarray, cfg: str) -> str:
+    """Say how many of the labels match one of the (n, 2) anchors of the model `cfg`, and which classes seldom do."""
+    fit = judge_anchors(dataset.label_sizes(imgsz), anchors)
+    report.anchor_recall = fit.recall
+    line = f"Anchor fit: {fit.recall:.1%} of objects match an anchor of {cfg}"
+    if fit.neglected:
+        line += f", but only {fit.describe_neglected(dataset.names)}"
+    if not fit.is_good:
         line += "; train.py will fit new ones"
     return line
 

@@ -1,6 +1,6 @@
 """From options, or a last.pt, to everything a run needs. Bad input is found here, before any file is written."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +8,7 @@ import torch
 from torch import nn
 
 from ...data.dataset import Dataset
-from ...data.hyp import Hyp, read_hyp
+from ...data.hyp import Hyp, is_bundled_hyp, read_hyp
 from ...data.letterbox import padded_size
 from ...data.loading.image_cache import Images
 from ...models.yolo import Model
@@ -19,11 +19,12 @@ from ..devices import describe, select_dtype
 from ..options.train import TrainOptions
 from ..weights.checkpoint import from_checkpoint
 from .distributed import World
+from .invariance.decision import keep_classes_apart
 from .memory import cache_images, fit_batch_size
 from .objective import Objective
 from .setup.initial_model import freeze, initialise, untrained_model
 from .setup.recipe import Job, Start, choose_hyp, class_weights, loss_hyp
-from .setup.splits import check_same_data, fingerprint, read_splits, use_demo
+from .setup.splits import Splits, check_same_data, fingerprint, read_splits, use_demo
 
 FEW_IMAGES = 5000
 FIT_BATCH_SIZE = -1  # the value of --batch-size that asks for it
@@ -61,7 +62,8 @@ def prepare(options: TrainOptions, typed: dict[str, Any], world: World, saved: d
     is_demo = options.data is None
     if is_demo:
         use_demo(options)
-    train, val = read_splits(options, world)
+    splits = read_splits(options, world)
+    train = splits.train
 
     if saved:
         hyp = Hyp(**saved["training"]["hyp"])
@@ -80,10 +82,12 @@ def prepare(options: TrainOptions, typed: dict[str, Any], world: World, saved: d
     _report_model(model, options.imgsz, world, dtype)
 
     train_images = Images(train, options.imgsz)
-    val_images = Images(val, options.imgsz)
+    val_images = Images(splits.val, options.imgsz)
     if options.cache:
         cache_images(train_images, options.cache, world)
         cache_images(val_images, options.cache, world)
+    if not saved:
+        hyp = _suit_augmentation(hyp, options, from_file, model, splits, train_images, world)
     return Setup(
         options=options,
         typed=typed,
@@ -136,8 +140,34 @@ def _start_afresh(
 
     job = Job(len(train), options.epochs, options.batch_size, Start.of(transfer))
     hyp = choose_hyp(options, from_file, job)
-    initialise(model, transfer, options, train, hyp)
+    hyp = initialise(model, transfer, options, train, hyp)
     return hyp, model
+
+
+def _suit_augmentation(
+    hyp: Hyp,
+    options: TrainOptions,
+    from_file: dict[str, Any],
+    model: Model,
+    splits: Splits,
+    images: Images,
+    world: World,
+) -> Hyp:
+    """Return `hyp` without the augmentations that merge classes, and note in the model whether it may be mirrored."""
+    user_keys = set(from_file)
+    if options.hyp and is_bundled_hyp(options.hyp):
+        user_keys = set()
+    if not model.flip and "fliplr" not in user_keys:
+        log.info(f"{options.cfg or options.weights} has flips turned off, so this run uses fliplr 0")
+        hyp = replace(hyp, fliplr=0.0)
+
+    suited = world.from_leader(
+        lambda: keep_classes_apart(hyp, user_keys, splits.train_as_read, images, splits.trained_as)
+    )
+    model.yaml.pop("flip", None)
+    if suited.fliplr == 0:
+        model.yaml["flip"] = False
+    return suited
 
 
 def _round_up(side: int, stride: int) -> int:

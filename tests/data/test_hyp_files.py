@@ -23,6 +23,7 @@ def test_a_hyp_file_as_typed(tmp_path):
         ("mosaic: 2", "0 to 1"),
         ("box: .nan", "box"),
         ("box:", "box"),
+        ("anchors: 1000000", "anchors must be 0 to 64"),
     ],
 )
 def test_a_wrong_hyp_file_names_the_cause(tmp_path, text, message):

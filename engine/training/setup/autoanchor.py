@@ -1,12 +1,58 @@
-"""Checking the model's anchors against the dataset's boxes, and fitting new ones if too many go unmatched."""
+"""Making sure that the dataset's objects get trained: large enough at this image size, and matched by some anchor."""
+
+import math
+from dataclasses import replace
 
 import numpy as np
 import torch
 
+from ....data.dataset import Dataset
 from ....data.hyp import Hyp
+from ....data.loading.warp import MIN_SIDE
 from ....models.yolo import Model
-from ....utils.anchors import anchor_recall, fit_anchors
+from ....utils.anchors import AnchorFit, LabelSizes, fit_anchors_to_classes, judge_anchors
 from ....utils.console import log
+from ....utils.errors import InputError, counted, first_few
+
+# Shares of the labels whose boxes are too small to train on.
+REFUSED_SHARE = 0.9
+REPORTED_SHARE = 0.05
+REPORTED_CLASS_SHARE = 0.2
+
+# The image size that is advised gives all but the smallest few boxes this side, so that they survive zooming out.
+ADVISED_SIDE = 2 * MIN_SIDE
+ADVISED_PERCENTILE = 5
+
+
+def trainable_sizes(dataset: Dataset, imgsz: int, stride: int) -> LabelSizes:
+    """Return the labels that the loader will keep. Report it if many are too small, and refuse if nearly all are."""
+    labels = dataset.label_sizes(imgsz)
+    shorter_sides = labels.sizes.min(1)
+    too_small = shorter_sides < MIN_SIDE
+    class_shares = np.bincount(labels.classes, too_small) / np.bincount(labels.classes).clip(min=1)
+    lost_classes = np.flatnonzero(class_shares >= REPORTED_CLASS_SHARE)
+
+    if too_small.mean() >= REPORTED_SHARE or len(lost_classes):
+        message = (
+            f"at --imgsz {imgsz}, {too_small.sum():,} of the {counted(len(too_small), 'training label')} "
+            f"({too_small.mean():.0%}) are under {MIN_SIDE} pixels wide or high, and cannot be trained on"
+        )
+        concerned = shorter_sides
+        if len(lost_classes):
+            listed = [f"{class_shares[index]:.0%} of {dataset.names[index]!r}" for index in lost_classes]
+            message += f": {first_few(listed)}"
+            concerned = shorter_sides[np.isin(labels.classes, lost_classes) | too_small]
+        needed = _size_needed(concerned, imgsz, stride)
+        message += f". They need --imgsz {needed} or more, or images that are cut into smaller tiles"
+        if too_small.mean() >= REFUSED_SHARE:
+            raise InputError(message)
+        log.warning(message)
+    return LabelSizes(labels.sizes[~too_small], labels.classes[~too_small])
+
+
+def _size_needed(shorter_sides: np.ndarray, imgsz: int, stride: int) -> int:
+    small_side = max(np.percentile(shorter_sides, ADVISED_PERCENTILE), 1e-3)
+    return math.ceil(imgsz * ADVISED_SIDE / small_side / stride) * stride
 
 
 def anchors_in_pixels(model: Model) -> np.ndarray:
@@ -14,27 +60,46 @@ def anchors_in_pixels(model: Model) -> np.ndarray:
     return (model.head.anchors * model.stride.view(-1, 1, 1)).numpy()
 
 
-def refit_anchors(model: Model, sizes: np.ndarray, hyp: Hyp, placeholders: bool) -> None:
-    """Fit the anchors to (n, 2) box sizes in pixels, if they match too few of them or are only `placeholders`."""
-    current = anchors_in_pixels(model).reshape(-1, 2)
-    recall = anchor_recall(sizes, current, hyp.anchor_t)
-    if recall >= hyp.anchor_recall and not placeholders:
+def _judge(model: Model, labels: LabelSizes, hyp: Hyp) -> AnchorFit:
+    return judge_anchors(labels, anchors_in_pixels(model).reshape(-1, 2), hyp.anchor_t, hyp.anchor_recall)
+
+
+def refit_anchors(model: Model, labels: LabelSizes, hyp: Hyp, placeholders: bool) -> None:
+    """Fit new anchors if the model's match too few labels, overall or of one class, or are only `placeholders`."""
+    current = _judge(model, labels, hyp)
+    if current.is_good and not placeholders:
+        return
+    fitted = fit_anchors_to_classes(labels, len(current.anchors), hyp.anchor_t, hyp.anchor_recall)
+    if fitted.rank < current.rank and not (placeholders and fitted.is_good):
+        log.info(f"Anchors kept: they match {current.recall:.1%} of the trainable labels, and refitted ones no more")
         return
 
-    fitted = fit_anchors(sizes, len(current))
-    fitted_recall = anchor_recall(sizes, fitted, hyp.anchor_t)
-    good_enough = placeholders and fitted_recall >= hyp.anchor_recall
-    if fitted_recall < recall and not good_enough:
-        log.info(f"Anchors kept: they match {recall:.1%} of the objects, and refitted ones no more")
-        return
-    _set_anchors(model, fitted)
-    listed = " ".join(f"{width:.0f}x{height:.0f}" for width, height in fitted)
-    log.info(f"Anchors refitted to match {fitted_recall:.1%} of the objects (before, {recall:.1%}): {listed}")
+    _set_anchors(model, fitted.anchors)
+    before = f"{current.recall:.1%}"
+    if current.neglected:
+        before += f", but {current.describe_neglected(model.names)}"
+    listed = " ".join(f"{width:.0f}x{height:.0f}" for width, height in fitted.anchors)
+    log.info(f"Anchors refitted to match {fitted.recall:.1%} of the trainable labels (before, {before}): {listed}")
 
 
-def _set_anchors(model: Model, smallest_first: np.ndarray) -> None:
-    """Give the smallest of these (scales * anchors, 2) anchors in pixels to the finest scale."""
+def _set_anchors(model: Model, anchors: np.ndarray) -> None:
+    """Share out (scales * anchors, 2) anchors in pixels by their shorter side, which a scale's cells must resolve."""
     head = model.head
-    finest_first = torch.from_numpy(smallest_first).view_as(head.anchors)
+    thinnest_first = anchors[np.argsort(anchors.min(1), kind="stable")]
+    finest_first = torch.from_numpy(thinnest_first).view_as(head.anchors)
     rank_of_scale = model.stride.argsort().argsort()
     head.anchors.copy_(finest_first[rank_of_scale] / model.stride.view(-1, 1, 1))
+
+
+def cover_unmatched(model: Model, labels: LabelSizes, hyp: Hyp) -> Hyp:
+    """Return `hyp`, with `nearest_anchor` on if some label matches none of the model's final anchors."""
+    fit = _judge(model, labels, hyp)
+    if fit.unmatched.any():
+        log.info(f"No anchor fits {counted(int(fit.unmatched.sum()), 'label')}, so the nearest one is trained on each")
+        hyp = replace(hyp, nearest_anchor=1.0)
+    if fit.neglected:
+        log.warning(
+            f"the anchors fit only {fit.describe_neglected(model.names)}, so those boxes may be inexact. "
+            f"For other anchors, leave out --noautoanchor, or set `anchors: {model.head.na + 1}` in a hyp file"
+        )
+    return hyp

@@ -17,7 +17,7 @@ from ....utils.errors import InputError, as_input_error
 from ...options.train import TrainOptions
 from ...weights.checkpoint import Weights
 from ...weights.locate import build_model, check_cfg_is_used, locate_weights, read_weights
-from .autoanchor import anchors_in_pixels, refit_anchors
+from .autoanchor import anchors_in_pixels, cover_unmatched, refit_anchors, trainable_sizes
 from .transfer import Transfer
 
 DEFAULT_CFG = "yolov3.yaml"
@@ -49,6 +49,11 @@ def untrained_model(options: TrainOptions, names: list[str], anchor_count: float
     user_chose_anchors = anchor_count or model.yaml["anchors"] != weights.model.yaml["anchors"]
     if not user_chose_anchors:
         transfer.copy_anchors()
+    # That an earlier run went without flips says something only about its own classes.
+    if transfer.classes and not weights.model.flip:
+        model.yaml["flip"] = False
+    elif weights.run and not options.cfg:
+        model.yaml.pop("flip", None)
     return model, transfer
 
 
@@ -61,26 +66,28 @@ def _starting_weights(options: TrainOptions) -> Weights | None:
     return read_weights(path, darknet_cfg, partial_ok=True)
 
 
-def initialise(model: Model, transfer: Transfer | None, options: TrainOptions, dataset: Dataset, hyp: Hyp) -> None:
-    """Set the anchors, the biases and the weights that training starts from."""
-    sizes = dataset.box_sizes(options.imgsz)
+def initialise(model: Model, transfer: Transfer | None, options: TrainOptions, dataset: Dataset, hyp: Hyp) -> Hyp:
+    """Set the anchors, the biases and the weights that training starts from. Return `hyp` as those anchors need it."""
+    labels = trainable_sizes(dataset, options.imgsz, model.max_stride)
     if not options.noautoanchor:
         only_counted = not isinstance(model.yaml["anchors"], list)
         trained = transfer is not None and transfer.already_detects
-        refit_anchors(model, sizes, hyp, placeholders=only_counted and not trained)
+        refit_anchors(model, labels, hyp, placeholders=only_counted and not trained)
     if hyp.data_priors:
-        _set_priors(model, sizes, dataset, options.imgsz, hyp.anchor_t)
+        _set_priors(model, dataset, options.imgsz, hyp.anchor_t)
     for block in model.modules():
         if isinstance(block, Bottleneck) and block.add:  # a deep network that starts near the identity learns sooner
             nn.init.constant_(block.get_parameter("cv2.bn.weight"), hyp.residual_init)
     if transfer:
         transfer.copy_weights()
+    return cover_unmatched(model, labels, hyp)
 
 
 @torch.no_grad()
-def _set_priors(model: Model, sizes: np.ndarray, dataset: Dataset, imgsz: int, max_ratio: float) -> None:
+def _set_priors(model: Model, dataset: Dataset, imgsz: int, max_ratio: float) -> None:
     """Start each objectness and class bias at how often it will be true, so that no steps go into learning that."""
     head = model.head
+    sizes = dataset.box_sizes(imgsz)
     object_count = len(sizes)
     class_shares = (dataset.class_counts() + 1) / (object_count + 2)  # Laplace's rule, so that none is 0 or 1
     class_bias = torch.from_numpy(class_shares).clamp(max=MAX_CLASS_PRIOR).logit()

@@ -12,6 +12,7 @@ from ....data.hyp import Hyp
 from ....data.loading.sampling import rare_class_weights
 from ....utils.console import log
 from ....utils.errors import as_input_error, counted, first_few
+from ....utils.loss_hyp import DEFAULT_HYP
 from ....utils.loss_inputs import per_class_weights
 from ...options.train import TrainOptions
 from .transfer import Transfer
@@ -161,7 +162,7 @@ def class_weights(options: TrainOptions, hyp: Hyp, dataset: Dataset) -> list[flo
 def loss_hyp(hyp: Hyp, pos_weights: list[float], scales: int, imgsz: int) -> dict[str, Any]:
     """Return ComputeLoss's values, with the gains scaled to the model, the classes and the image size."""
     class_count = len(pos_weights)
-    values = asdict(hyp)
+    values = {key: getattr(hyp, key) for key in DEFAULT_HYP}
     values["cls"] = hyp.cls * class_count / REFERENCE_CLASSES
     values["obj"] = hyp.obj * (imgsz / REFERENCE_IMGSZ) ** 2
     for gain in ("box", "cls", "obj"):

@@ -1,16 +1,24 @@
 """The train and val splits of a run: read on every rank, reduced to the chosen classes, and checked."""
 
 import hashlib
-from typing import Any
+from typing import Any, NamedTuple
 
 from ....data.dataset import Dataset
 from ....data.demo import demo_dataset
 from ....data.reading.read import locate_dataset, read_training_splits
+from ....utils.class_lookup import NO_CLASS, class_positions
 from ....utils.console import log
 from ....utils.errors import InputError
 from ...classes import as_one_class, select_classes
 from ...options.train import DEMO_DEFAULTS, TrainOptions
 from ..distributed import World
+
+
+class Splits(NamedTuple):
+    train: Dataset
+    val: Dataset
+    train_as_read: Dataset  # before --classes and --single-cls
+    trained_as: list[int]  # for each class of `train_as_read`, its class in `train`, or NO_CLASS
 
 
 def use_demo(options: TrainOptions) -> None:
@@ -25,15 +33,19 @@ def use_demo(options: TrainOptions) -> None:
     log.info("No --data was given, so this is the demo, on generated shapes")
 
 
-def read_splits(options: TrainOptions, world: World) -> tuple[Dataset, Dataset]:
+def read_splits(options: TrainOptions, world: World) -> Splits:
     """Return the train and val splits. `options.data` becomes a full path, and `options.classes` names."""
     options.data = str(locate_dataset(str(options.data)))
     train, val = _read_on_every_rank(options, world)
+    train_as_read = train
+    trained_as = list(range(len(train.names)))
     if options.classes:
         train = select_classes(train, options.classes)
         val = select_classes(val, options.classes)
         options.classes = train.names
+        trained_as = class_positions(train_as_read.names, train.names)
     if options.single_cls:
+        trained_as = [NO_CLASS if index == NO_CLASS else 0 for index in trained_as]
         train = as_one_class(train)
         val = as_one_class(val)
 
@@ -44,7 +56,7 @@ def read_splits(options: TrainOptions, world: World) -> tuple[Dataset, Dataset]:
     fingerprints = set(world.gather(fingerprint(train)))
     if len(fingerprints) > 1:
         raise InputError(f"{options.data} does not hold the same training labels on every machine")
-    return train, val
+    return Splits(train, val, train_as_read, trained_as)
 
 
 def _read_on_every_rank(options: TrainOptions, world: World) -> tuple[Dataset, Dataset]:
