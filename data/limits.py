@@ -9,6 +9,7 @@ MAX_YAML_BYTES = 2 * 2**20  # also a Darknet .data file or a list of class names
 MAX_YAML_VALUES = 500_000  # once aliases are expanded
 MAX_YAML_DEPTH = 50
 MAX_LABEL_FILE_BYTES = 64 * 2**20  # one image's .txt or .xml
+MAX_LABELME_BYTES = 2**30  # one image's .json, which may hold a copy of the image
 MAX_LIST_BYTES = 2**30  # a list of image paths
 MAX_JSON_BYTES = 8 * 2**30
 

@@ -1,16 +1,18 @@
 """List a dataset's folders, once each, and find the images that its lists and JSON files name."""
 
 import os
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 
 from ...utils.errors import InputError
 from ..images import IMAGE_SUFFIXES
-from .paths import folded, in_any_case, join, spellings_in, stem, suffix, tails, tidy
+from .paths import decoded_url, folded, in_any_case, join, spellings_in, stem, suffix, tails, tidy
 
 _CLUTTER = frozenset({"__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information", "__pycache__"})
 _RUN_KINDS = ("train", "val", "detect", "check")
+_URL_SIGNS = re.compile(r"[%?]")
 
 
 @dataclass
@@ -84,6 +86,14 @@ class Finder:
 
         Images that were typed with one folder are all taken from one folder: the first to hold most of them.
         """
+        paths = self._locate_as_typed(typed, bases)
+        encoded = [index for index, path in enumerate(paths) if not path and _URL_SIGNS.search(typed[index])]
+        decoded = [decoded_url(typed[index]) for index in encoded]
+        for index, path in zip(encoded, self._locate_as_typed(decoded, bases), strict=True):
+            paths[index] = path
+        return paths
+
+    def _locate_as_typed(self, typed: Sequence[str], bases: Sequence[str]) -> list[str]:
         names_by_folder: dict[str, dict[int, str]] = {}
         for index, path in enumerate(typed):
             folder, _, name = tidy(path).rpartition("/")

@@ -8,6 +8,7 @@ import re
 import unicodedata
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from urllib.parse import unquote
 
 SPLITS = ("train", "val", "test")
 KEY_ALIASES = {"valid": "val", "validation": "val", "training": "train", "testing": "test"}
@@ -33,6 +34,14 @@ def tidy(typed: str) -> str:
     if "\\" in path or not path.isprintable():
         return path.translate(_SEPARATORS)
     return path
+
+
+def decoded_url(path: str) -> str:
+    """Return the tidied path within a URL, which is how Label Studio names an image. Other paths lose their %20."""
+    address, _, query = path.partition("?")
+    if query.startswith("d="):  # /data/local-files/?d=shots/a.jpg
+        address = query.removeprefix("d=")
+    return tidy(unquote(address))
 
 
 def join(base: str, path: str) -> str:

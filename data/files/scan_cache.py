@@ -7,6 +7,7 @@ import time
 from array import array
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from itertools import compress
 from pathlib import Path
 from typing import Any
 from zipfile import BadZipFile
@@ -18,10 +19,11 @@ from .bulk import map_files
 
 Fields = dict[str, Any]  # arrays, and values that JSON can hold
 
-_VERSION = 3  # raise it when a reader's results change
+_VERSION = 5  # raise it when a reader's results change
 # A file written this recently could be written again within one tick of its file system's clock, unnoticed.
 SETTLING_SECONDS = 2.0
 _DIGEST_LENGTH = 32
+_FEW_FILES = 16  # quicker to open than a cache entry
 _STAMP_COLUMNS = 3  # size, mtime, ctime
 _STAMP_TIMES = slice(1, 3)
 _ABSENT_STAMP = (-1, 0, 0)
@@ -45,6 +47,19 @@ def cached(purpose: str, files: Sequence[str], read: Callable[[], Fields], setti
         with suppress(OSError):  # a read-only or full cache folder only costs time
             _store(entry, signature, fields)
     return fields
+
+
+def names_where(test: Callable[[str], bool], folder: str, names: Sequence[str]) -> list[str]:
+    """Return the names of those files in a folder that pass a test of their contents. Many files' results are kept."""
+    prefix = os.path.join(folder, "")
+    files = [prefix + name for name in names]
+
+    def read() -> Fields:
+        return {"passed": np.fromiter(map_files(test, files, "Checking files"), bool)}
+
+    if len(files) <= _FEW_FILES:
+        return list(compress(names, map(test, files)))
+    return list(compress(names, cached(f"{test.__name__} {folder}", files, read)["passed"]))
 
 
 def _digest(data: bytes) -> str:

@@ -48,9 +48,12 @@ def read_text(path: str | Path, limit: int) -> str:
 
 def read_json(path: str | Path, limit: int, object_hook: Callable[[dict], object] | None = None) -> object:
     """Return a JSON file's value. `object_hook` may shrink each object as it is parsed."""
-    text = read_text(path, limit)
     try:
-        return json.loads(text, object_hook=object_hook)
+        return json.loads(read_text(path, limit), object_hook=object_hook)
+    except InputError:
+        raise
+    except MemoryError:
+        raise InputError(f"{path}: is too large for this machine's memory. Split it into several files") from None
     except json.JSONDecodeError as error:
         raise InputError(f"{path}:{error.lineno}: is not valid JSON at column {error.colno}: {error.msg}") from error
     except (ValueError, RecursionError) as error:

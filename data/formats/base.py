@@ -40,3 +40,5 @@ class PerImageFormat(LabelFormat):
 
     names_its_classes: bool
     is_empty: Callable[[str], bool]  # whether a file has no objects; it may raise OSError or InputError
+    recognises: Callable[[str], bool] | None = None  # tells its files from others with the same suffix
+    image_path: Callable[[str], str] | None = None  # returns the image that a file says it is for

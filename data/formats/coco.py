@@ -16,7 +16,7 @@ from ..limits import MAX_JSON_BYTES
 from .annotations import NO_IMAGE, Annotations, AnnotationsBuilder
 from .base import BoxFormat, LabelFormat, ReadSettings
 from .geometry import Corners, box_around_points, box_around_rotated
-from .values import class_name, is_set, number, shown
+from .values import class_name, is_set, number, rotation_degrees, shown
 from .writing import PIXEL_DECIMALS, DatasetWriter, LabelledImage
 
 JsonObject = dict[str, Any]
@@ -145,16 +145,23 @@ def _look_up(label: JsonObject, key: str, known: Mapping[int | str, Value], wher
 
 
 def _kind(label: JsonObject) -> Kind:
-    return Kind.CROWD if is_set(label.get("iscrowd"), "iscrowd") else Kind.OBJECT
+    """CVAT sets `iscrowd` on every brush mask, to say how it is stored. Its labels all have an `occluded` attribute."""
+    is_crowd = is_set(label.get("iscrowd"), "iscrowd")
+    if is_crowd and "occluded" not in _attributes(label):
+        return Kind.CROWD
+    return Kind.OBJECT
+
+
+def _attributes(label: JsonObject) -> JsonObject:
+    attributes = label.get("attributes")
+    return attributes if isinstance(attributes, dict) else {}
 
 
 def _rotation(label: JsonObject) -> float:
     """CVAT writes a rotated box as it was before turning about its centre, with the degrees among its attributes."""
-    attributes = label.get("attributes")
-    if not isinstance(attributes, dict) or not label.get("bbox"):
+    if "attributes" not in label or not label.get("bbox"):
         return 0
-    degrees = attributes.get("rotation")
-    return degrees % 180 if isinstance(degrees, float) else 0
+    return rotation_degrees(_attributes(label).get("rotation"))
 
 
 def _box(label: JsonObject) -> list[float]:

@@ -1,14 +1,17 @@
 """The formats that have one label file per image, and the writers. A new one needs its module and an entry here."""
 
 from ...utils.errors import InputError
+from ..files.finder import Finder
 from ..files.paths import suffix
+from ..files.scan_cache import names_where
 from .base import PerImageFormat
 from .coco import CocoWriter
+from .labelme import LABELME
 from .voc import VOC, VocWriter
 from .writing import DatasetWriter
 from .yolo import YOLO, YoloWriter
 
-PER_IMAGE_FORMATS = (YOLO, VOC)
+PER_IMAGE_FORMATS = (YOLO, VOC, LABELME)
 WRITERS: dict[str, type[DatasetWriter]] = {"yolo": YoloWriter, "coco": CocoWriter, "voc": VocWriter}
 _BY_SUFFIX = {label_format.suffix: label_format for label_format in PER_IMAGE_FORMATS}
 
@@ -26,6 +29,15 @@ def preferred_formats(has_names: bool) -> list[PerImageFormat]:
     if has_names:
         return list(PER_IMAGE_FORMATS)
     return sorted(PER_IMAGE_FORMATS, key=lambda label_format: not label_format.names_its_classes)
+
+
+def label_files_in(folder: str, label_format: PerImageFormat, finder: Finder) -> list[str]:
+    """Return the names of a folder's files that are in this format."""
+    length = len(label_format.suffix)  # slicing is faster than `suffix`, and this runs for every file
+    names = [name for name in finder.listing(folder).files if name[-length:].lower() == label_format.suffix]
+    if label_format.recognises:
+        return names_where(label_format.recognises, folder, names)
+    return names
 
 
 def is_empty(file: str) -> bool:

@@ -25,6 +25,16 @@ def whole_number(value: object, what: str) -> int:
     return int(result)
 
 
+def rotation_degrees(attribute: object) -> float:
+    """Return a `rotation` attribute as 0 to 180 degrees. One that is no number is a user's own, and counts as 0."""
+    if attribute is None or isinstance(attribute, bool):
+        return 0
+    try:
+        return number(attribute, "rotation") % 180
+    except ValueError:
+        return 0
+
+
 def is_set(flag: object, what: str) -> bool:
     """Read a flag such as `iscrowd`, which tools write as 1, "1" or true."""
     text = str(flag).strip().lower()

@@ -13,7 +13,8 @@ from ..files.text import read_bytes
 from ..limits import MAX_LABEL_FILE_BYTES
 from .annotations import Annotations, AnnotationsBuilder
 from .base import BoxFormat, PerImageFormat, ReadSettings
-from .values import class_name, is_set, number
+from .geometry import box_around_rotated
+from .values import class_name, is_set, number, rotation_degrees
 from .writing import DatasetWriter, LabelledImage
 
 _CORNER_TAGS = ("xmin", "ymin", "xmax", "ymax")
@@ -58,8 +59,22 @@ def _add_object(builder: AnnotationsBuilder, image: int, line: int, element: Ele
         raise ValueError(f"the object {name!r} has {len(boxes)} <bndbox> elements, not one")
     left, top, right, bottom = (number(_text(boxes[0], tag), f"<{tag}>") for tag in _CORNER_TAGS)
     box = left, top, right, bottom
+    if degrees := _rotation(element):
+        box = box_around_rotated(box, degrees)
+        builder.repairs["rotated boxes read as upright ones"] += 1
     is_difficult = is_set(_text(element, "difficult"), "<difficult>")
     builder.add(image, line, name, box, Kind.DIFFICULT if is_difficult else Kind.OBJECT)
+
+
+def _rotation(element: Element) -> float:
+    """CVAT writes a rotated box as it was before turning about its centre, with the degrees among its attributes."""
+    attributes = element.find("attributes")
+    if attributes is None:
+        return 0
+    for attribute in attributes:
+        if _text(attribute, "name") == "rotation":
+            return rotation_degrees(_text(attribute, "value"))
+    return 0
 
 
 def _parse(file: str) -> Element:

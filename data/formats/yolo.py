@@ -1,4 +1,4 @@
-"""YOLO text: one row per label, `class cx cy w h [confidence]` or `class x1 y1 x2 y2 x3 y3 ...`, all normalised."""
+"""YOLO text: one row per label, `class cx cy w h [confidence] [track id]` or `class x1 y1 x2 y2 ...`, normalised."""
 
 import os
 import re
@@ -17,11 +17,11 @@ from ..limits import MAX_LABEL_FILE_BYTES, MAX_OBJECTS_AN_IMAGE
 from .annotations import Annotations, AnnotationsBuilder, ClassKey
 from .base import BoxFormat, PerImageFormat, ReadSettings
 from .geometry import box_around_points
-from .poses import PoseTally
+from .long_rows import BOX_VALUES, LongRows
 from .values import number, shown
 from .writing import DatasetWriter, LabelledImage
 
-_BOX_VALUES = 4
+_NO_TRACK = -1
 _MAX_WORDS_IN_A_NAME = 12
 _SHORTEST_ROW = "0 1 1 1 1"
 _NUMBER_LIKE = re.compile(r"0\d+|nan|inf|infinity", re.IGNORECASE)
@@ -57,23 +57,25 @@ def read_yolo(files: Sequence[str], settings: ReadSettings) -> Annotations:
     """
     builder = AnnotationsBuilder(len(files))
     parser = _RowParser(settings, builder.repairs)
-    first_pose = ""
     for image, lines in enumerate(map_files(or_error(_read_lines), files, "Reading labels")):
         if isinstance(lines, InputError):
             builder.problems.append((image, str(lines)))
             continue
+        parser.start_file(files[image])
         for line_number, line in enumerate(lines, 1):
             try:
-                if row := parser.parse(line):
+                if row := parser.parse(line, line_number):
                     class_key, box = row
                     builder.add(image, line_number, class_key, box)
             except ValueError as error:
                 builder.problems.append((image, f"{files[image]}:{line_number}: {error}"))
-            if parser.poses.is_evident and not first_pose:
-                first_pose = f"{files[image]}:{line_number}"
     annotations = builder.finish()
-    if settings.has_keypoints is None and parser.poses.prevail(len(annotations.table)):
-        raise InputError(f"{first_pose}: the rows look like boxes with keypoints. {_POSE_ADVICE}")
+    long_rows = parser.long_rows
+    if settings.has_keypoints is None and long_rows.are_tracked_boxes():
+        annotations = read_yolo(files, settings._replace(has_keypoints=True))  # to pass over what follows each box
+        annotations.repairs["confidences and track ids ignored"] = long_rows.count
+    elif settings.has_keypoints is None and long_rows.are_poses(len(annotations.table)):
+        raise InputError(f"{long_rows.sample[0].location}: the rows look like boxes with keypoints. {_POSE_ADVICE}")
     return annotations
 
 
@@ -82,7 +84,9 @@ def _read_lines(file: str) -> list[str]:
         return []
     lines = read_text(file, MAX_LABEL_FILE_BYTES).splitlines()
     if len(lines) > MAX_OBJECTS_AN_IMAGE:
-        raise InputError(f"{file}: {len(lines):,} rows is past the limit of {MAX_OBJECTS_AN_IMAGE:,} per image")
+        rows = sum(1 for line in map(str.lstrip, lines) if line and not line.startswith("#"))
+        if rows > MAX_OBJECTS_AN_IMAGE:
+            raise InputError(f"{file}: {rows:,} rows is past the limit of {MAX_OBJECTS_AN_IMAGE:,} per image")
     return lines
 
 
@@ -92,9 +96,15 @@ class _RowParser:
         self.names = {" ".join(_fields(name)): name for name in settings.names}  # by how a row would hold them
         self.number_like_names = set(filter(_NUMBER_LIKE.fullmatch, settings.names))
         self.has_keypoints = settings.has_keypoints
-        self.poses = PoseTally()
+        self.long_rows = LongRows()
+        self._file = ""
+        self._tracked_boxes: dict[float, list[float]] = {}  # by track id, in the current file
 
-    def parse(self, line: str) -> tuple[ClassKey, Sequence[float]] | None:
+    def start_file(self, file: str) -> None:
+        self._file = file
+        self._tracked_boxes.clear()
+
+    def parse(self, line: str, line_number: int) -> tuple[ClassKey, Sequence[float]] | None:
         """Return a row's class and `cx, cy, w, h`, or None for a blank or a comment."""
         try:  # nearly every row is this plain
             index, x, y, width, height = line.split()
@@ -107,7 +117,7 @@ class _RowParser:
             return None
         class_key, field_count = self._class(fields)
         values = [number(field, "the value") for field in fields[field_count:]]
-        return class_key, self._box(values, line)
+        return class_key, self._box(values, line, line_number)
 
     def _class(self, fields: list[str]) -> tuple[ClassKey, int]:
         """Return the class that starts a row, and how many fields it takes. A plain number is always an index."""
@@ -116,7 +126,7 @@ class _RowParser:
         while word_count < len(fields) and fields[word_count][0].isalpha():
             word_count += 1
         if index is None or word_count > 1:
-            longest = min(len(fields) - _BOX_VALUES, _MAX_WORDS_IN_A_NAME)
+            longest = min(len(fields) - BOX_VALUES, _MAX_WORDS_IN_A_NAME)
             for field_count in range(longest, 0, -1):
                 if name := self.names.get(" ".join(fields[:field_count])):
                     return name, field_count
@@ -136,25 +146,34 @@ class _RowParser:
         except ValueError:
             return None
 
-    def _box(self, values: list[float], line: str) -> Sequence[float]:
+    def _box(self, values: list[float], line: str, line_number: int) -> Sequence[float]:
         """Return `cx, cy, w, h` from the numbers after a row's class."""
-        box = values[:_BOX_VALUES]
-        extras = values[_BOX_VALUES:]
-        if len(box) == _BOX_VALUES and (self.has_keypoints or not extras):
+        box = values[:BOX_VALUES]
+        extras = values[BOX_VALUES:]
+        if len(box) == BOX_VALUES and (self.has_keypoints or not extras):
             return box
         if len(extras) == 1:
-            if not 0 <= extras[0] <= 1:
-                raise ValueError(f"the sixth column is {extras[0]:g}, which is not a confidence from 0 to 1")
-            self.repairs["confidences ignored"] += 1
+            self._check_sixth_column(extras[0], box)
             return box
         if extras:
-            self.poses.add(values)
+            self.long_rows.add(values, f"{self._file}:{line_number}")
         if not extras or len(values) % 2:
             expected = "4 (a box) or 3+ pairs (a polygon)"
             raise ValueError(f"{shown(line.strip())} has {len(values)} numbers after the class, not {expected}")
         left, top, right, bottom = box_around_points(values)
         self.repairs["polygons read as boxes"] += 1
         return (left + right) / 2, (top + bottom) / 2, right - left, bottom - top
+
+    def _check_sixth_column(self, value: float, box: list[float]) -> None:
+        """A confidence or a track id is ignored. Anything else, such as an angle, might change the box."""
+        if 0 <= value <= 1:
+            self.repairs["confidences ignored"] += 1
+            return
+        if not value.is_integer() or value < _NO_TRACK:
+            raise ValueError(f"the sixth column is {value:g}, which is neither a confidence from 0 to 1 nor a track id")
+        if value != _NO_TRACK and self._tracked_boxes.setdefault(value, box) != box:
+            raise ValueError(f"the sixth column is {value:g} for two boxes, so it is not a track id")
+        self.repairs["track ids ignored"] += 1
 
 
 def _fields(line: str) -> list[str]:
@@ -166,7 +185,7 @@ def _fields(line: str) -> list[str]:
     fields = line.split()
     if "," not in line:
         return fields
-    if len(fields) > _BOX_VALUES and all(map(_may_have_decimal_comma, fields[-_BOX_VALUES:])):
+    if len(fields) > BOX_VALUES and all(map(_may_have_decimal_comma, fields[-BOX_VALUES:])):
         return fields
     if ",," in "".join(fields).rstrip(","):  # an empty cell would shift the later columns
         cells = line.rstrip(", \t").split(",")

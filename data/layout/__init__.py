@@ -5,5 +5,6 @@
    with the `PLACE_RULES` of `label_places`), a COCO JSON (`coco_files`), or any other file (`stray_labels`).
 3. The result is a list of `parts.Part`: images with their labels as written, which `reading` then checks.
 
-A new layout is one entry in one of these lists. `class_names` finds and checks the names of the classes.
+A new layout is one entry in one of these lists. `unmatched_labels` deals with label files that fit no image.
+`class_names` finds the names of the classes, and `name_conflicts` checks them against those kept beside the labels.
 """

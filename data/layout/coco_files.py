@@ -2,39 +2,58 @@
 
 import os
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from ...utils.errors import InputError
 from ..files.finder import Finder
-from ..files.paths import folded, folders_of, split_named, stem, suffix, tidy
+from ..files.paths import decoded_url, folded, folders_of, split_named, stem, suffix, tidy
+from ..files.scan_cache import names_where
 from ..formats.annotations import Column
 from ..formats.base import ReadSettings
 from ..formats.coco import COCO, starts_like_coco
+from ..formats.labelme import starts_like_labelme
 from ..formats.registry import is_empty
 from ..formats.values import shown
 from .folder_names import IMAGE_FOLDERS, LABEL_FOLDERS, is_image_folder, is_label_folder
 from .parts import Part, read_annotations
 
-_OTHER_TASKS = ("captions", "person_keypoints", "image_info", "stuff", "panoptic")
+_OTHER_TASKS = ("captions", "image_info", "stuff", "panoptic")
+_KEYPOINTS = "person_keypoints"
 _LIKELY_WORDS = ("instances", "coco", "annotation")
 
 
 def coco_candidates(folder: str, finder: Finder) -> list[str]:
     """Return the JSON files in a folder and its annotations folder that could hold the boxes of many images."""
     image_stems = set(map(stem, finder.listing(folder).images))
-    files = []
+    names_by_place = defaultdict(list)
     for place in (folder, *finder.subfolders(folder, LABEL_FOLDERS)):
         for name in finder.listing(place).files:
             if suffix(name) == COCO.suffix and stem(name) not in image_stems and not name.startswith(_OTHER_TASKS):
-                files.append(os.path.join(place, name))
-    return list(filter(_has_likely_name, files)) or list(filter(starts_like_coco, files))
+                names_by_place[place].append(name)
+
+    def files_where(name_fits: Callable[[str], bool], contents_fit: Callable[[str], bool]) -> list[str]:
+        files = []
+        for place, names in names_by_place.items():
+            found = names_where(contents_fit, place, list(filter(name_fits, names)))
+            files += [os.path.join(place, name) for name in found]
+        return files
+
+    # A keypoints file has boxes too, but only for one class. It serves where there is no other.
+    return (
+        files_where(_has_likely_name, _is_not_labelme)
+        or files_where(lambda name: not name.startswith(_KEYPOINTS), starts_like_coco)
+        or files_where(lambda name: name.startswith(_KEYPOINTS), starts_like_coco)
+    )
 
 
-def _has_likely_name(file: str) -> bool:
-    name = os.path.basename(file).lower()
-    return any(word in name for word in _LIKELY_WORDS)
+def _has_likely_name(name: str) -> bool:
+    return not name.startswith(_KEYPOINTS) and any(word in name.lower() for word in _LIKELY_WORDS)
+
+
+def _is_not_labelme(file: str) -> bool:
+    return starts_like_coco(file) or not starts_like_labelme(file)
 
 
 class CocoFiles:
@@ -144,8 +163,12 @@ class CocoFiles:
             if split_named(folder.removeprefix(top)) in (None, self.split):
                 for name in self.finder.listing(folder).images:
                     by_name[folded(name)].append(os.path.join(folder, name))
-        names = (tidy(path).rpartition("/")[2] for path in typed)
-        return [by_name[folded(name)] for name in names]
+        found = []
+        for path in map(tidy, typed):
+            name = path.rpartition("/")[2]
+            decoded_name = decoded_url(path).rpartition("/")[2]
+            found.append(by_name[folded(name)] or by_name[folded(decoded_name)])
+        return found
 
     def _image_folders_for(self, file: Path) -> list[str]:
         """Return where a JSON's images may be: first the folders that carry its name or its split's, then any near."""

@@ -3,7 +3,7 @@
 import os
 
 IMAGE_FOLDERS = ("images", "jpegimages", "image", "imgs", "img")
-LABEL_FOLDERS = ("labels", "annotations", "label", "annotation", "annots", "xmls", "xml")
+LABEL_FOLDERS = ("labels", "annotations", "label", "annotation", "annots", "xmls", "xml", "jsons", "json", "labelme")
 
 
 def is_image_folder(folder: str) -> bool:

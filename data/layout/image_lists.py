@@ -1,6 +1,7 @@
 """Read a text file that lists a split's images, one per line."""
 
 import os
+import re
 from pathlib import Path
 
 from ..files.finder import Finder
@@ -8,6 +9,15 @@ from ..files.text import read_text
 from ..formats.values import shown
 from ..limits import MAX_LIST_BYTES
 from .folder_names import IMAGE_FOLDERS
+
+_CLASS_LIST = re.compile(r".+_(?P<split>train|val|test)\.txt", re.IGNORECASE)
+_PRESENCE_FLAG = re.compile(r"\s(-1|0|1)$")
+
+
+def split_of_class_list(file: str) -> str | None:
+    """Return the split of a list named like Pascal VOC's `cat_train.txt`, which flags the images that have a cat."""
+    match = _CLASS_LIST.fullmatch(os.path.basename(file))
+    return match["split"].lower() if match else None
 
 
 def read_image_list(file: str, root: str, finder: Finder) -> tuple[list[str], list[str]]:
@@ -17,6 +27,8 @@ def read_image_list(file: str, root: str, finder: Finder) -> tuple[list[str], li
     for line_number, line in enumerate(map(str.strip, lines), 1):
         if line and not line.startswith("#"):
             typed[line_number] = line
+    if split_of_class_list(file) and all(map(_PRESENCE_FLAG.search, typed.values())):
+        typed = {line_number: _PRESENCE_FLAG.sub("", line).rstrip() for line_number, line in typed.items()}
     found = finder.locate_images(list(typed.values()), _bases(Path(file).parent, root, finder))
     problems = []
     for (line_number, line), image in zip(typed.items(), found, strict=True):

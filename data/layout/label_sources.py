@@ -19,6 +19,9 @@ from .image_lists import read_image_list
 from .pairing import Pairs, pair_labels
 from .parts import Findings, Part, read_annotations
 from .stray_labels import pair_strays
+from .unmatched_labels import pair_by_stated_image, report_mismatched_names
+
+_LABELME_PREVIEW = "label_viz.png"  # marks a folder of masks that labelme's exporter wrote for one image
 
 
 @dataclass
@@ -67,14 +70,17 @@ class SplitReader:
     def _require_images_and_labels(self, subject: str) -> None:
         if not any(part.images for part in self.parts):
             suffixes = " ".join(sorted(IMAGE_SUFFIXES))
-            raise InputError("\n".join([f"{subject} has no images ({suffixes})", *self.findings.problems[:1]]))
+            message = f"{subject} has no images ({suffixes}). If it has only labels, put their images beside them"
+            raise InputError("\n".join([message, *self.findings.problems[:1]]))
         if not any(any(part.files) for part in self.parts):
             label_files = " or ".join(f"a{each.suffix} ({each.name})" for each in PER_IMAGE_FORMATS)
-            raise NoLabelsError(
+            message = (
                 f"{subject} has images but no labels. An image a.jpg needs {label_files}, beside it "
-                "or in a `labels` folder that mirrors `images`; or else a COCO JSON",
-                [image for part in self.parts for image in part.images],
+                "or in a `labels` folder that mirrors `images`; or else a COCO JSON"
             )
+            clues = [problem for part in self.parts for _, problem in part.annotations.problems]
+            images = [image for part in self.parts for image in part.images]
+            raise NoLabelsError("\n".join([message, *clues[:1]]), images)
 
     def _read_entry(self, entry: str) -> None:
         if os.path.isdir(entry):
@@ -91,8 +97,12 @@ class SplitReader:
     def _images_under(self, top: str) -> list[str]:
         images = []
         for folder in self.finder.walk(top):
+            names = self.finder.listing(folder).files
+            if _LABELME_PREVIEW in names:
+                self.findings.repairs["folders of labelme's masks passed over"] += 1
+                continue
             images += self.finder.images(folder)
-            heic_names = [name for name in self.finder.listing(folder).files if suffix(name) in HEIC_SUFFIXES]
+            heic_names = [name for name in names if suffix(name) in HEIC_SUFFIXES]
             self.findings.repairs["HEIC photos passed over"] += len(heic_names)
         return images
 
@@ -108,9 +118,11 @@ class SplitReader:
             rule.apply(self, search)
 
         repairs["images with no label file taken as background"] += len(search.unlabelled())
-        repairs["label files with no image"] += len(search.pairs.orphans)
+        taken = set(search.pairs.files)
+        orphans = [file for file in search.pairs.orphans if file not in taken]
+        repairs["label files with no image"] += len(orphans)
         repairs["second label files passed over"] += len(search.pairs.passed_over)
-        self.findings.orphans += search.pairs.orphans
+        self.findings.orphans += orphans
         self._read_label_files(search)
 
     def _read_label_files(self, search: LabelSearch) -> None:
@@ -161,10 +173,13 @@ def _stray_files(reader: SplitReader, search: LabelSearch) -> None:
         return
     pairs = search.pairs
     count = pair_strays(unlabelled, pairs, search.entry, reader.description.root, reader.finder)
-    if count:
-        reader.findings.repairs["label files found by name in another folder"] += count
-        taken = set(pairs.files)
-        pairs.orphans = [file for file in pairs.orphans if file not in taken]
+    reader.findings.repairs["label files found by name in another folder"] += count
+
+
+def _files_that_name_their_image(reader: SplitReader, search: LabelSearch) -> None:
+    if unlabelled := search.unlabelled():
+        count = pair_by_stated_image(unlabelled, search.pairs, search.entry)
+        reader.findings.repairs["label files found by the image that they name"] += count
 
 
 def _refuse_cvat_xml(_reader: SplitReader, search: LabelSearch) -> None:
@@ -191,11 +206,18 @@ def _leave_out_unlisted(reader: SplitReader, search: LabelSearch) -> None:
         reader.findings.repairs["images that no JSON lists passed over"] += len(unlisted)
 
 
+def _refuse_mismatched_names(_reader: SplitReader, search: LabelSearch) -> None:
+    if unlabelled := search.unlabelled():
+        report_mismatched_names(search.images, unlabelled, search.pairs)
+
+
 # Each rule deals with the images that the earlier ones left. An image that none deals with is background.
 LABEL_RULES = (
     LabelRule("a label file in a usual place", _label_files),
     LabelRule("a COCO JSON nearby", _coco_jsons),
     LabelRule("an unused label file elsewhere", _stray_files),
+    LabelRule("a label file that names its image", _files_that_name_their_image),
     LabelRule("CVAT's own XML, which is refused", _refuse_cvat_xml),
     LabelRule("images that no JSON lists, which are left out", _leave_out_unlisted),
+    LabelRule("label files under other names, which are refused", _refuse_mismatched_names),
 )

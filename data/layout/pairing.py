@@ -13,7 +13,7 @@ from ..files.finder import Finder
 from ..files.paths import folded, stem, suffix
 from ..formats.annotations import Problem
 from ..formats.base import PerImageFormat
-from ..formats.registry import is_empty
+from ..formats.registry import is_empty, label_files_in
 from .label_places import own_label_folders, shared_label_folders
 
 NOT_LABELS = re.compile(r"readme|(_?classes|labels|license|notes|train|trainval|val|valid|test)\.", re.IGNORECASE)
@@ -29,6 +29,18 @@ class Pairs:
     orphans: list[str] = field(default_factory=list)  # label files that belong to no image
     passed_over: list[str] = field(default_factory=list)  # an image's second label file: in the same format, or empty
     used: dict[str, set[str]] = field(default_factory=lambda: defaultdict(set))  # by folder, the files with an image
+    # By folder of images: how many of them have a label file in its own places, and the other label files there.
+    match_counts: Counter[str] = field(default_factory=Counter)
+    unmatched: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
+
+    def unused_files(self) -> list[str]:
+        """Return the `unmatched` files that no image has got in another way."""
+        files = dict.fromkeys(file for files in self.unmatched.values() for file in files)
+        if not files:
+            return []
+        taken = {*self.files, *self.passed_over}
+        unused = [file for file in files if file not in taken]
+        return [file for file in unused if os.path.basename(file) not in self.used[os.path.dirname(file)]]
 
     def offer(self, index: int, file: str) -> None:
         """An image keeps the first file that it is offered, unless that is empty and a later one is not."""
@@ -59,9 +71,13 @@ def pair_labels(images: Sequence[str], formats: Sequence[PerImageFormat], finder
         all_images = finder.listing(folder).images
         for label_format, place in product(formats, own_label_folders(folder, finder)):
             candidates = label_files(place, label_format)
-            if matches := candidates.match(all_images):
+            matches = candidates.match(all_images)
+            unmatched = candidates.unmatched(matches)
+            pairs.unmatched[folder] += unmatched
+            if matches:  # otherwise these files may have nothing to do with the images
                 _assign(matches, indices, place, pairs)
-                pairs.orphans += candidates.orphans(matches)
+                pairs.orphans += unmatched
+                pairs.match_counts[folder] = max(pairs.match_counts[folder], len(matches))
         # Splits often reuse file names, so a folder that others may share serves only where there are no other labels.
         if any(pairs.files[index] for index in indices.values()):
             continue
@@ -78,9 +94,8 @@ class _LabelFiles:
     def __init__(self, place: str, label_format: PerImageFormat, finder: Finder) -> None:
         self.place = place
         self.suffix = label_format.suffix
-        length = len(self.suffix)  # slicing is faster than `stem` and `suffix`, and this runs for every file
-        names = finder.listing(place).files
-        self.by_stem = {name[:-length]: name for name in names if name[-length:].lower() == self.suffix}
+        length = len(self.suffix)
+        self.by_stem = {name[:-length]: name for name in label_files_in(place, label_format, finder)}
 
     @cached_property
     def by_loose_stem(self) -> dict[str, str]:
@@ -103,7 +118,7 @@ class _LabelFiles:
                 matches[image] = file
         return matches
 
-    def orphans(self, matches: dict[str, str]) -> list[str]:
+    def unmatched(self, matches: dict[str, str]) -> list[str]:
         unmatched = set(self.by_stem.values()).difference(matches.values())
         return [os.path.join(self.place, name) for name in sorted(unmatched) if not NOT_LABELS.match(name)]
 

@@ -12,6 +12,7 @@ from ..files.paths import SPLITS, split_named, stem, suffix
 from .coco_files import coco_candidates
 from .description import Splits
 from .folder_names import IMAGE_FOLDERS, LABEL_FOLDERS
+from .image_lists import split_of_class_list
 
 _PLAIN_SPLIT_FOLDER = re.compile(r"(obj_|images?_)?[a-z]+[-_ \d]*(data|images?|set)?", re.IGNORECASE)
 
@@ -60,6 +61,16 @@ def _voc_lists(folder: str, finder: Finder) -> Splits:
         if splits:
             return splits
     return {}
+
+
+def _voc_class_lists(folder: str, finder: Finder) -> Splits:
+    """`ImageSets/Main/cat_train.txt` for each class, and no `train.txt`, as VoTT exports them."""
+    splits: Splits = {}
+    for place in _voc_list_folders(folder, finder):
+        for file in finder.files(place):
+            if (split := split_of_class_list(file)) and os.path.getsize(file):
+                splits.setdefault(split, []).append(file)
+    return splits
 
 
 def _coco_files(folder: str, finder: Finder) -> Splits:
@@ -115,6 +126,7 @@ def _image_and_label_folders(folder: str, finder: Finder) -> Splits:
 # The first rule that finds any split is used. If none does, the whole folder is the train split.
 SPLIT_RULES = (
     SplitRule("Pascal VOC's lists", _voc_lists),
+    SplitRule("Pascal VOC's lists per class", _voc_class_lists),
     SplitRule("a COCO JSON per split", _coco_files),
     SplitRule("a folder per split", _split_folders),
     SplitRule("a list of images per split", _split_lists),

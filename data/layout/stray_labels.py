@@ -6,11 +6,13 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import product
 from urllib.parse import unquote
 
 from ...utils.errors import InputError
 from ..files.finder import Finder
 from ..files.paths import folded, folders_above, is_within, split_named, stem, suffix
+from ..formats.registry import label_files_in
 from ..images import IMAGE_SUFFIXES
 from .folder_names import IMAGE_FOLDERS, LABEL_FOLDERS, is_image_folder
 from .pairing import NOT_LABELS, Pairs, pair_labels
@@ -93,14 +95,11 @@ def _walk(trees: Sequence[str], finder: Finder) -> list[str]:
 
 def _unused_files(trees: Sequence[str], wanted: set[str], pairs: Pairs, finder: Finder) -> list[str]:
     """Return the label files under these folders that have a wanted name and no image yet."""
-    suffixes = {label_format.suffix for label_format in pairs.formats}
     files = []
-    for folder in _walk(trees, finder):
+    for folder, label_format in product(_walk(trees, finder), pairs.formats):
         used = pairs.used[folder]
-        for name in finder.listing(folder).files:
-            if name in used or suffix(name) not in suffixes:
-                continue
-            if _common_name(name) in wanted and not NOT_LABELS.match(name):
+        for name in label_files_in(folder, label_format, finder):
+            if name not in used and _common_name(name) in wanted and not NOT_LABELS.match(name):
                 files.append(os.path.join(folder, name))
     return files
 

@@ -13,20 +13,21 @@ from ..dataset import Dataset
 from ..files.finder import Finder
 from ..files.paths import folders_of
 from ..formats.annotations import Annotations
+from ..formats.labelme import LABELME, PLACEHOLDER_NAMES
 from ..formats.yolo import YOLO
 from ..layout.class_names import (
-    names_files,
     names_in_labels,
     names_left_by_a_tool,
     numbered_names,
-    read_names_file,
     with_ancestors,
 )
 from ..layout.description import Description
 from ..layout.folder_names import is_image_folder
 from ..layout.label_places import own_label_folders
 from ..layout.label_sources import SplitReader
+from ..layout.name_conflicts import NameCheck
 from ..layout.parts import Findings, Part
+from .drawn_pictures import refuse_drawn_pictures
 from .label_checks import check_part
 from .merging import join_parts, merge_objects
 
@@ -66,19 +67,24 @@ class Scanner:
             if not description.names:
                 self.description.names = names_left_by_a_tool(self._folders_with_names(), finder)
             self.names = self.description.names or self._names_from_labels()
+            if not description.names:
+                self.names = self._without_placeholders(self.names)
             if description.class_count not in (None, len(self.names)):
                 raise ValueError(f"says there are {description.class_count} classes, but {len(self.names)} have names")
             if description.parents:
                 self._families = with_ancestors(description.parents, self.names)
+        self._name_check = NameCheck(description, self.names, finder)
 
     def scan(self, split: str) -> Scan:
         try:
             reader = self._reader(split)
+            self._name_check.check(reader.parts)
+            findings = reader.findings.copy()
+            dataset = self._dataset(reader.parts, findings)
+            refuse_drawn_pictures(dataset, reader.parts[0].key)
         except InputError as error:
             return Scan(split, None, Findings([str(error)]), error)
-        self._warn_of_other_orders(reader.parts)
-        findings = reader.findings.copy()
-        return Scan(split, self._dataset(reader.parts, findings), findings)
+        return Scan(split, dataset, findings)
 
     def _reader(self, split: str) -> SplitReader:
         entries = tuple(self.description.splits[split])
@@ -121,17 +127,15 @@ class Scanner:
             log.warning(f"{self.description.source}: has no classes.txt, so the classes are called by their numbers")
         return names_in_labels(all_annotations)
 
-    def _warn_of_other_orders(self, parts: Sequence[Part]) -> None:
-        """labelImg numbers the classes as it meets them, and says how in a classes.txt beside the labels."""
-        position = {name: index for index, name in enumerate(self.names)}
-        for file in names_files(_yolo_label_folders(parts), self.finder):
-            with suppress(InputError):  # the names do not come from this file
-                for index, name in enumerate(read_names_file(file)):
-                    if position.get(name, index) != index:
-                        log.warning(
-                            f"{file}: has {name!r} as class {index}, but the dataset has it as {position[name]}"
-                        )
-                        break
+    def _without_placeholders(self, names: list[str]) -> list[str]:
+        """labelme's labels.txt starts with names that are no classes. They stay if labels count on their numbers."""
+        real_names = [name for name in names if name not in PLACEHOLDER_NAMES]
+        if len(real_names) in (0, len(names)):
+            return names
+        parts = self._all_parts()
+        if not any(part.format is LABELME for part in parts) or _yolo_label_folders(parts):
+            return names
+        return real_names
 
     def _dataset(self, parts: Sequence[Part], findings: Findings) -> Dataset:
         """Check the parts' labels, and return the images that have no problem."""

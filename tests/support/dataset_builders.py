@@ -63,6 +63,13 @@ def coco_document(file_name="a.jpg"):
     }
 
 
+def labelme_document(shapes=None, **changes):
+    if shapes is None:
+        shapes = [{"label": name, "shape_type": "rectangle", "points": [box[:2], box[2:]]} for name, box in VOC_BOXES]
+    size = {"imageWidth": WIDTH, "imageHeight": HEIGHT}
+    return {"version": "5.4.1", "shapes": shapes, "imagePath": "a.jpg", "imageData": None} | size | changes
+
+
 def write_json(path, document):
     return write(path, json.dumps(document))
 
@@ -84,12 +91,17 @@ def refusal(data, split="train", **options):
 
 
 def lay_out(root, files):
-    """Create files by their suffix. `path=content` gives other content, or a JSON's `file_name`."""
+    """Create files by their suffix. `path=content` gives other content, or a JSON's `file_name`.
+
+    `a.json=labelme` is in labelme's format, and `a.json=labelme:b.jpg` gives its `imagePath`.
+    """
     for item in files.split():
         name, _, content = item.partition("=")
         path = root / name
         if path.suffix.lower() in (".jpg", ".png"):
             picture(path)
+        elif content.startswith("labelme"):
+            write_json(path, labelme_document(imagePath=content.partition(":")[2] or f"{path.stem}.jpg"))
         elif path.suffix == ".json":
             write_json(path, coco_document(content or "a.jpg"))
         else:

@@ -35,6 +35,9 @@ def changing(key, **values):
         changing("annotations", bbox=["10", "10.0", "20", "20"], iscrowd="0"),
         changing("annotations", bbox=[], segmentation=[[10, 10, 30, 10, 30, 20], [12, 25, 20, 30, 15, 28]]),
         changing("images", file_name="C:\\Users\\me\\export\\a.jpg", width="80"),
+        changing("annotations", iscrowd=1, attributes={"occluded": False, "rotation": "upright"}),
+        changing("images", file_name="/data/local-files/?d=my%20shots%5Ca.jpg"),
+        changing("images", file_name="https://bucket.example/%61.jpg?signature=x/y"),
         changing("images", file_name="A.JPG", width=None, height=0),
     ],
 )

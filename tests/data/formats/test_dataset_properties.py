@@ -5,7 +5,7 @@ import random
 
 import numpy as np
 import pytest
-from dataset_builders import ROWS, YAML, coco_document, picture, voc_xml, write, yolo_dataset
+from dataset_builders import ROWS, YAML, coco_document, labelme_document, picture, voc_xml, write, yolo_dataset
 
 from yolov3 import InputError, read_dataset
 
@@ -51,10 +51,11 @@ def is_read_soundly(data):
         ("labels/train/a.txt", ROWS + "stag beetle 0.1 0.1 0.5 0.1 0.3 0.6\n"),
         ("labels/train/a.xml", '<?xml version="1.0" encoding="utf-8"?>' + voc_xml(extra="<difficult>0</difficult>")),
         ("images/train/coco.json", json.dumps(coco_document())),
+        ("labels/train/a.json", json.dumps(labelme_document())),
         ("data.yaml", f"path: .\n{YAML}nc: 3\nparents:\n  ant: &x bee\n  stag beetle: *x\ncategory_ids: [4, 5, 6]\n"),
         ("set.data", "classes = 2\ntrain = images/train\nbackup = backup/\n"),
     ],
-    ids=["yolo", "voc", "coco", "yaml", "darknet"],
+    ids=["yolo", "voc", "coco", "labelme", "yaml", "darknet"],
 )
 def test_mutated_text(tmp_path, name, text):
     data, rng = yolo_dataset(tmp_path), random.Random(0)
@@ -69,7 +70,7 @@ def test_mutated_text(tmp_path, name, text):
 
 
 @pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("name", ["coco.json", "data.yaml"])
+@pytest.mark.parametrize("name", ["coco.json", "data.yaml", "a.json"])
 def test_values_of_the_wrong_type(tmp_path, name):
     def document():
         if name == "data.yaml":
@@ -77,13 +78,19 @@ def test_values_of_the_wrong_type(tmp_path, name):
                 **{"path": ".", "train": ["coco.json"], "nc": 2, "names": {"0": "ant", "1": "bee"}},
                 **{"parents": {"ant": ["bee"]}, "category_ids": [1, 5], "download": ["bash get.sh"]},
             }
+        if name == "a.json":
+            shapes = [{"label": "ant", "shape_type": "circle", "points": [[9, 9], [9, 5]], "difficult": False}]
+            shapes += [{"label": "bee", "group_id": 1, "points": [[1, 1], [9, y], [1, 9]]} for y in (5, 20)]
+            return labelme_document(shapes)
         coco = coco_document()
         coco["annotations"][0].update(area=9, iscrowd=0, bbox=[], segmentation=[[1, 1, 9, 9, 1, 9]])
         return coco
 
     picture(tmp_path / "a.jpg")
     write(tmp_path / "coco.json", json.dumps(coco_document()))
+    data = write(tmp_path / "data.yaml", "train: a.jpg") if name == "a.json" else tmp_path / name
     rng, outcomes = random.Random(0), set()
     for _ in range(500):
-        outcomes.add(is_read_soundly(write(tmp_path / name, json.dumps(with_a_value_replaced(document(), rng)))))
+        write(tmp_path / name, json.dumps(with_a_value_replaced(document(), rng)))
+        outcomes.add(is_read_soundly(data))
     assert outcomes == {True, False}

@@ -52,6 +52,14 @@ def test_voc_faults(tmp_path, xml, mention):
     assert mention in refusal(voc_folder(tmp_path, xml))
 
 
+def test_a_box_rotated_in_cvat_is_read_as_the_upright_one_around_it(tmp_path):
+    turn = "<attributes><attribute><name>rotation</name><value>30.0</value></attribute></attributes>"
+    dataset = read_dataset(voc_folder(tmp_path, voc_xml([("ant", (30, 15, 50, 25))], extra=turn)))
+    cos, sin = 3**0.5 / 2, 0.5
+    expected = [0.5, 0.5, (20 * cos + 10 * sin) / 80, (20 * sin + 10 * cos) / 40]
+    np.testing.assert_allclose(dataset[0].boxes[0], expected, rtol=1e-6)
+
+
 def test_invisible_spaces_do_not_make_another_class(tmp_path):
     boxes = [("stag\xa0beetle", VOC_BOXES[0][1]), ("stag  beetle ", VOC_BOXES[1][1])]
     assert read_dataset(voc_folder(tmp_path, voc_xml(boxes))).names == ["stag beetle"]

@@ -29,6 +29,8 @@ SECOND = "1 0.75 0.25 0.125 0.25"
         '"ant",0.25,0.5,0.25,0.5\nbee 0,75 0,25 0,125 0,25 0,9',
         f"0 0.125 0.25 0.375 0.25 0.2 0.75\n{SECOND} 1",
         f"0 0.125,0.25 0.375,0.25 0.375,0.75 0.125,0.75\n{SECOND}",
+        f"0 {BOX} 7\n{SECOND} -1",
+        f"0 {BOX} 0.9 1\n{SECOND} 0.4 2",
         f"0 0,125 0,25 0,375 0,25 0,2 0,75\n{SECOND}",
         f"0 {BOX}\n2 0.5 0.5 0 0.1\n{SECOND}\n0 0.250 0.50 0.25 0.5\n2 1.05 0.5 0.05 0.1",
     ],
@@ -49,7 +51,7 @@ def test_ordinary_variations_read_as_the_clean_file(tmp_path, rows):
         ("0 0.5 0.5 0.2", "3 numbers"),
         ("0 0.1 0.1 0.2 0.2 0.3 0.3 0.4", "7 numbers"),
         ("0,0.5,,0.2,0.2,0.9", "(empty)"),
-        (f"0 {BOX} 17", "sixth column is 17"),
+        (f"0 {BOX} 1.57", "sixth column is 1.57"),
         ("0 0.5 0.5 inf 0.2", "not a finite number"),
         ("0 0.1 0.1 0.2 nan 0.3 0.3", "not a finite number"),
         ("0 0.5 0.5 -0.2 0.2", "negative width"),
@@ -89,6 +91,15 @@ def test_polygons_that_could_pass_for_keypoints(tmp_path):
     triangle, square = "0 0.4 0.4 0.6 0.4 0.5 0.6\n", "0 0.4 0.4 0.6 0.4 0.6 0.6 0.4 0.6\n"
     for rows, more in [(square, ""), (triangle + square, ""), (triangle, "kpt_shape: []")]:
         assert contents(yolo_dataset(tmp_path, rows, YAML + more)) == {"a.jpg": [((0.5, 0.5, 0.2, 0.2), [0])]}
+
+
+def test_a_sixth_column_that_repeats_is_no_track_id(tmp_path):
+    assert "a.txt:2: the sixth column is 90 for two" in refusal(yolo_dataset(tmp_path, f"0 {BOX} 90\n{SECOND} 90"))
+
+
+def test_blank_lines_and_comments_do_not_count_as_rows(tmp_path, monkeypatch):
+    monkeypatch.setattr("yolov3.data.formats.yolo.MAX_OBJECTS_AN_IMAGE", 2)
+    assert contents(yolo_dataset(tmp_path, f"# two\n{ROWS}\n\n")) == {"a.jpg": OBJECTS}
 
 
 def test_parents_add_every_ancestor_once(tmp_path):

@@ -55,6 +55,18 @@ from yolov3 import read_dataset
         'images/a.jpg labels_bugs_2024-05-01/a.txt data.yaml={"train":"images"} classes.txt',
         "holiday/a.jpg labels_bugs_2024-05-01.json",
         "images/a.jpg labels/a.txt annotations.xml classes.txt",
+        "a.jpg a.json=labelme",
+        "a.jpg a.json=labelme:stale.jpg a.txt=0,0.5,0.5,1,1",
+        "a.jpg a.json=labelme a.txt=| classes.txt",
+        "a.jpg a.json=labelme labels.txt=__ignore__|_background_|ant|bee a_json/img.png a_json/label_viz.png",
+        "images/a.jpg annotations/a.json=labelme:../images/a.jpg masks/a.png",
+        "images/a.jpg labels/coco_second_try.json=labelme:..\\images\\a.jpg",
+        "images/a.jpg my_output/a.json=labelme",
+        "train/a.jpg train/a.json=labelme val/v.jpg val/v.json=labelme",
+        "images/train/a.jpg json/train/a.json=labelme images/val/v.jpg",
+        "images/train/day/a.jpg labels/a.json=labelme",
+        "train/a.jpg annotations/person_keypoints_train.json",
+        "train/a.jpg annotations/person_keypoints_train.json=x annotations/instances_train.json",
     ],
 )
 def test_a_folder_is_read_as_its_tool_left_it(tmp_path, files):
@@ -70,7 +82,6 @@ def test_a_label_file_named_after_a_url(tmp_path):
 @pytest.mark.parametrize(
     ("files", "mention"),
     [
-        ("classes.txt x/a.jpg x/a.txt y/b.jpg y/b.txt y/classes.txt=bee|ant", "has 'bee' as class 0"),
         ("classes.txt a.jpg a.txt=| a.xml", "second label files passed over: 1"),
         ("a.jpg b.jpg coco.json", "images that no JSON lists passed over: 1"),
         ("images/a.jpg labels/day/a.xml", "found by name in another folder: 1"),
@@ -105,6 +116,20 @@ def test_a_json_serves_only_the_images_that_have_no_label_file(tmp_path):
     document["annotations"] += [{"image_id": key, "category_id": 1, "bbox": [2, 2, 9, 9]} for key in (1, 2)]
     write_json(lay_out(tmp_path, "a.jpg a.xml b.jpg c.jpg") / "coco.json", document)
     assert contents(tmp_path) == {"a.jpg": OBJECTS, "b.jpg": OBJECTS, "c.jpg": []}
+
+
+def test_notes_beside_background_images_are_not_lost_labels(tmp_path):
+    lay_out(tmp_path, "x/a.jpg x/a.txt classes.txt y/b.jpg y/sources.txt=from|the|web")
+    write_json(tmp_path / "y/b.json", {"camera": "left"})
+    assert contents(tmp_path) == {"a.jpg": OBJECTS, "b.jpg": []}
+
+
+def test_lists_per_class_are_joined(tmp_path):
+    lay_out(tmp_path, " ".join(f"JPEGImages/{name}.jpg Annotations/{name}.xml" for name in "abv"))
+    lists = {"ant_train": "a.jpg 1\nb.jpg -1", "stag beetle_train": "b  1", "ant_val": "v.jpg 1", "bee_val": ""}
+    for name, text in lists.items():
+        write(tmp_path / f"ImageSets/Main/{name}.txt", text)
+    assert (list(contents(tmp_path)), list(contents(tmp_path, "val"))) == (["a.jpg", "b.jpg"], ["v.jpg"])
 
 
 def test_a_split_may_be_spelt_two_ways(tmp_path):
@@ -146,6 +171,11 @@ def test_without_names_a_folder_numbers_its_classes(tmp_path):
         ("images/train/a.jpg images/val/v.jpg labels/val/v.txt labels/val/a.txt", "in another split"),
         ("images/a.jpg annotations.xml", "Export the task as COCO"),
         ("x/images/a.jpg x/annotations.xml y/b.jpg y/b.xml", "CVAT's own XML"),
+        ("a.json=labelme", "put their images beside them"),
+        ("a.jpg x.json=labelme:a.jpg y.json=labelme:a.jpg", "could hold the labels of"),
+        ("images/a.jpg labels/0f3c-a.txt classes.txt", "0f3c-a.txt has no image"),
+        ("images/x/a.jpg labels/x/a.txt images/y/b.jpg labels/y/1.txt classes.txt", "1.txt has no image"),
+        ("a.jpg a.xml b.jpg c.jpg b_1.xml c_1.xml", "b_1.xml has no image"),
         ("a.heic a.txt", "has no images"),
         (
             "day1/a.jpg day1/a.txt day1/b.jpg b.jpg classes.txt train.txt=day1/a.jpg|day1/c.jpg",

@@ -4,13 +4,25 @@ import time
 
 import numpy as np
 import pytest
-from dataset_builders import OBJECTS, ROWS, YAML, contents, labelled, picture, refusal, write, yolo_dataset
+from dataset_builders import (
+    OBJECTS,
+    ROWS,
+    YAML,
+    contents,
+    labelled,
+    labelme_document,
+    picture,
+    refusal,
+    write,
+    write_json,
+    yolo_dataset,
+)
 
 from yolov3 import read_dataset
 from yolov3.data.files import scan_cache
 from yolov3.data.files.bulk import map_files
 from yolov3.data.formats import yolo
-from yolov3.data.reading import label_checks
+from yolov3.data.reading import drawn_pictures, label_checks
 
 
 @pytest.fixture
@@ -27,7 +39,19 @@ def data(tmp_path, monkeypatch):
 def test_a_second_start_opens_no_image_or_label(data, monkeypatch):
     monkeypatch.delattr(yolo, "read_text")
     monkeypatch.delattr(label_checks, "image_size")
+    monkeypatch.delattr(drawn_pictures, "read_image")
     assert contents(data) == {"a.jpg": OBJECTS}
+
+
+def test_a_second_start_opens_no_labelme_file(data, tmp_path, monkeypatch):
+    for number in range(20):
+        picture(tmp_path / f"shapes/images/{number}.jpg")
+        write_json(tmp_path / f"shapes/annotations/coco_{number}.json", labelme_document(imagePath=f"{number}.jpg"))
+    expected = {f"{number}.jpg": OBJECTS for number in range(20)}
+    assert contents(tmp_path / "shapes") == expected
+    for opener in ("labelme.read_json", "labelme.read_start", "coco.read_start"):
+        monkeypatch.delattr(f"yolov3.data.formats.{opener}")
+    assert contents(tmp_path / "shapes") == expected
 
 
 def test_an_edit_that_keeps_size_and_mtime_is_noticed(data):
@@ -55,7 +79,7 @@ def test_problems_come_back_from_the_cache(data):
 
 def test_entries_hold_no_pickles_and_damaged_ones_are_replaced(data, tmp_path):
     entries = list((tmp_path / "cache").rglob("*.npz"))
-    assert len(entries) == 2
+    assert len(entries) == 3
     for entry in entries:
         with np.load(entry, allow_pickle=False) as stored:
             assert all(stored[key].dtype != object for key in stored)

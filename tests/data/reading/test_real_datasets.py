@@ -24,7 +24,8 @@ def test_real_folders(real_data, name, sizes):
 
 
 @pytest.mark.slow
-def test_acceptance_cases(real_data):
-    command = [sys.executable, real_data / "acceptance/dataset_cases.py"]
+@pytest.mark.parametrize("script", ["dataset_cases.py", "export_cases.py"])
+def test_acceptance_cases(real_data, script):
+    command = [sys.executable, real_data / "acceptance" / script]
     result = subprocess.run(command, cwd=Path(__file__).parents[3], capture_output=True, text=True)
     assert result.returncode == 0, result.stdout
