@@ -1,8 +1,10 @@
 """A sample of a dataset's objects as small pictures, and the features that describe them."""
 
 import math
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import NamedTuple
 
 import cv2
@@ -31,6 +33,14 @@ EDGE_CELL = 4  # pixels
 EDGE_DIRECTIONS = 8
 COLOUR_CELL = 6
 FEATURE_BATCH = 256
+
+
+class Cutout(NamedTuple):
+    """One row of `Crops`."""
+
+    pixels: np.ndarray  # (CROP_SIDE, CROP_SIDE, 3) uint8
+    centre: np.ndarray
+    size: np.ndarray
 
 
 class Features(NamedTuple):
@@ -112,23 +122,13 @@ def sample_crops(dataset: Dataset, images: Images) -> Crops:
     classes[objects.searchsorted(object_of_row[labels]), class_indices.searchsorted(class_of_row[labels])] = True
 
     image_indices = dataset.image_of_row()[rows]
-    boxes = _loosened(dataset.labels[rows, Label.BOX])
+    boxes = dataset.labels[rows, Label.BOX]
 
-    def crops_of(index: int) -> list[np.ndarray]:
-        image = images[index]
-        return [_crop(image, box) for box in boxes[image_indices == index]]
+    def cutouts_of(index: int) -> list[Cutout]:
+        return cut_out(images[index], boxes[image_indices == index], seed=index)
 
-    with ThreadPoolExecutor(min(usable_cores(), MAX_THREADS)) as pool:
-        pixels = np.concatenate(list(pool.map(crops_of, np.unique(image_indices))))
-    image_sizes = dataset.sizes[image_indices]
-    sizes = dataset.labels[rows, Label.SIZE] * image_sizes / image_sizes.max(1, keepdims=True)
-    return Crops(
-        pixels=torch.from_numpy(pixels).permute(0, 3, 1, 2).contiguous() / 255,
-        centres=torch.from_numpy(dataset.labels[rows, Label.CENTRE]),
-        sizes=torch.from_numpy(sizes).float(),
-        classes=torch.from_numpy(classes),
-        class_indices=class_indices.tolist(),
-    )
+    cutouts = map_in_threads(cutouts_of, np.unique(image_indices))
+    return join_cutouts(cutouts, classes, class_indices.tolist())
 
 
 def _sample_rows(dataset: Dataset, class_indices: np.ndarray) -> np.ndarray:
@@ -141,17 +141,32 @@ def _sample_rows(dataset: Dataset, class_indices: np.ndarray) -> np.ndarray:
     return np.concatenate([rows[classes == index][:quota] for index in class_indices])
 
 
-def _loosened(boxes: np.ndarray) -> np.ndarray:
-    """Move and resize (n, 4) cx, cy, w, h boxes a little. A detector is not told exactly where an object is."""
-    _, sizes = np.hsplit(boxes, 2)
-    changes = np.random.default_rng(0).uniform(-BOX_JITTER, BOX_JITTER, boxes.shape)
-    return boxes + changes * np.hstack([sizes, sizes])
+def map_in_threads(cut: Callable[[int], list[Cutout]], indices: np.ndarray) -> list[Cutout]:
+    """Return the cutouts of all the indices, in order. Threads help because the images may need decoding."""
+    with ThreadPoolExecutor(min(usable_cores(), MAX_THREADS)) as pool:
+        return list(chain.from_iterable(pool.map(cut, indices.tolist())))
 
 
-def _crop(image: np.ndarray, box: np.ndarray) -> np.ndarray:
-    """Return a normalised cx, cy, w, h box and its surroundings, (CROP_SIDE, CROP_SIDE, 3)."""
+def cut_out(image: np.ndarray, boxes: np.ndarray, seed: int) -> list[Cutout]:
+    """Cut (n, 4) normalised cx, cy, w, h boxes and their surroundings out of an image.
+
+    Each is first moved and resized a little, since a detector is not told exactly where an object is.
+    """
     height, width, _ = image.shape
-    centre_x, centre_y, box_width, box_height = (box * (width, height, width, height)).tolist()
-    size = (math.ceil(box_width * CONTEXT), math.ceil(box_height * CONTEXT))
-    patch = cv2.getRectSubPix(image, size, (centre_x - 0.5, centre_y - 0.5))  # OpenCV counts from pixel centres
-    return cv2.resize(patch, (CROP_SIDE, CROP_SIDE), interpolation=cv2.INTER_AREA)
+    image_size = np.array([width, height])
+    rng = np.random.default_rng(seed)
+    cutouts = []
+    for centre, size in boxes.reshape(-1, 2, 2):
+        shift, growth = rng.uniform(-BOX_JITTER, BOX_JITTER, (2, 2)) * size
+        patch_centre = (centre + shift) * image_size - 0.5  # OpenCV counts from pixel centres
+        patch_size = np.ceil((size + growth) * image_size * CONTEXT).astype(int).clip(min=1)
+        patch = cv2.getRectSubPix(image, patch_size.tolist(), patch_centre.tolist())
+        pixels = cv2.resize(patch, (CROP_SIDE, CROP_SIDE), interpolation=cv2.INTER_AREA)
+        cutouts.append(Cutout(pixels, centre, size * image_size / image_size.max()))
+    return cutouts
+
+
+def join_cutouts(cutouts: list[Cutout], classes: np.ndarray, class_indices: list[int]) -> Crops:
+    pixels, centres, sizes = (torch.from_numpy(np.stack(column)) for column in zip(*cutouts, strict=True))
+    channels_first = pixels.permute(0, 3, 1, 2).contiguous()
+    return Crops(channels_first / 255, centres.float(), sizes.float(), torch.from_numpy(classes), class_indices)

@@ -1,83 +1,99 @@
 """Turning off the augmentations that would merge classes, and saying so."""
 
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
 
 from ....data.dataset import Dataset
 from ....data.hyp import Hyp
 from ....data.loading.image_cache import Images
+from ....utils.class_lookup import NO_CLASS
 from ....utils.console import log
 from ....utils.errors import counted
 from .crops import sample_crops
+from .lookalikes import crops_with_lookalikes
 from .probe import MergedPair, Probe
 
+MAX_SEARCHED_CLASSES = 6  # the commonest, whose mirror images are looked for in the background
 
-@dataclass(frozen=True)
-class _Augmentation:
+
+class _Tests:
+    """For each augmentation, the pairs of classes that it merges at the strength that a `Hyp` gives it."""
+
+    def __init__(self, dataset: Dataset, images: Images, trained_as: Sequence[int]) -> None:
+        self.dataset = dataset
+        self.images = images
+        self.trained_as = trained_as
+        self.crops = sample_crops(dataset, images)
+        self.probe = Probe(self.crops, [trained_as[index] for index in self.crops.class_indices])
+
+    def fliplr(self, _: Hyp) -> list[MergedPair]:
+        return self.probe.merged_by_flip(self.crops.flipped_left_right()) or self._mirrored_into_background()
+
+    def flipud(self, _: Hyp) -> list[MergedPair]:
+        return self.probe.merged_by_flip(self.crops.flipped_up_down())
+
+    def colour(self, hyp: Hyp) -> list[MergedPair]:
+        return self.probe.merged_by_jitter(self.crops.recoloured(hyp.hsv_h, hyp.hsv_s, hyp.hsv_v))
+
+    def zoom(self, hyp: Hyp) -> list[MergedPair]:
+        return self.probe.merged_by_jitter(self.crops.zoomed(hyp.scale))
+
+    def _mirrored_into_background(self) -> list[MergedPair]:
+        commonest_first = np.argsort(-self.dataset.class_counts(), kind="stable").tolist()
+        trained = [index for index in commonest_first if self.trained_as[index] != NO_CLASS]
+        merged = []
+        for class_index in trained[:MAX_SEARCHED_CLASSES]:
+            if crops := crops_with_lookalikes(self.dataset, self.images, class_index):
+                probe = Probe(crops, crops.class_indices)
+                merged += probe.merged_by_flip(crops.flipped_left_right(), other_probes=MAX_SEARCHED_CLASSES)
+        return merged
+
+
+class _Augmentation(NamedTuple):
     name: str
     keys: tuple[str, ...]  # of `Hyp`
     weaker: tuple[float, ...]  # the factors to try on their values, in turn
-    test: Callable[[Probe, Hyp], list[MergedPair]]
-
-    def merged_pairs(self, probe: Probe, hyp: Hyp) -> list[MergedPair]:
-        if not self.active_keys(hyp):
-            return []
-        return self.test(probe, hyp)
+    test: Callable[[Hyp], list[MergedPair]]
 
     def active_keys(self, hyp: Hyp) -> list[str]:
         return [key for key in self.keys if getattr(hyp, key) > 0]
 
-
-def _test_fliplr(probe: Probe, _: Hyp) -> list[MergedPair]:
-    return probe.merged_by_flip(probe.crops.flipped_left_right())
-
-
-def _test_flipud(probe: Probe, _: Hyp) -> list[MergedPair]:
-    return probe.merged_by_flip(probe.crops.flipped_up_down())
-
-
-def _test_colour(probe: Probe, hyp: Hyp) -> list[MergedPair]:
-    return probe.merged_by_jitter(probe.crops.recoloured(hyp.hsv_h, hyp.hsv_s, hyp.hsv_v))
-
-
-def _test_zoom(probe: Probe, hyp: Hyp) -> list[MergedPair]:
-    return probe.merged_by_jitter(probe.crops.zoomed(hyp.scale))
-
-
-AUGMENTATIONS = (
-    _Augmentation("Left-right flips", ("fliplr",), (0.0,), _test_fliplr),
-    _Augmentation("Up-down flips", ("flipud",), (0.0,), _test_flipud),
-    _Augmentation("Colour changes", ("hsv_h", "hsv_s", "hsv_v"), (0.25, 0.0), _test_colour),
-    _Augmentation("Zooms", ("scale",), (0.25, 0.0), _test_zoom),
-)
+    def merged_pairs(self, hyp: Hyp) -> list[MergedPair]:
+        if not self.active_keys(hyp):
+            return []
+        return self.test(hyp)
 
 
 def keep_classes_apart(
-    hyp: Hyp, user_keys: Collection[str], dataset: Dataset, images: Images, groups: Sequence[int]
+    hyp: Hyp, user_keys: Collection[str], dataset: Dataset, images: Images, trained_as: Sequence[int]
 ) -> Hyp:
     """Return `hyp` without the augmentations that merge classes. Values in `user_keys` stay, and get a warning.
 
-    `groups` has, for each class of `dataset`, the class that it is trained as. `images` has the dataset's pictures.
+    `trained_as` gives each class of `dataset` its class in training, or NO_CLASS. `images` has the dataset's pictures.
     """
-    labelled_groups = {group for group, count in zip(groups, dataset.class_counts(), strict=True) if count}
-    if len(labelled_groups) < 2:
-        return hyp
-    probe = Probe(sample_crops(dataset, images), groups)
-    for augmentation in AUGMENTATIONS:
-        hyp = _weakened_if_needed(augmentation, probe, hyp, user_keys, dataset.names)
+    tests = _Tests(dataset, images, trained_as)
+    augmentations = (
+        _Augmentation("Left-right flips", ("fliplr",), (0.0,), tests.fliplr),
+        _Augmentation("Up-down flips", ("flipud",), (0.0,), tests.flipud),
+        _Augmentation("Colour changes", ("hsv_h", "hsv_s", "hsv_v"), (0.25, 0.0), tests.colour),
+        _Augmentation("Zooms", ("scale",), (0.25, 0.0), tests.zoom),
+    )
+    for augmentation in augmentations:
+        hyp = _weakened_if_needed(augmentation, hyp, user_keys, dataset.names)
     return hyp
 
 
-def _weakened_if_needed(
-    augmentation: _Augmentation, probe: Probe, hyp: Hyp, user_keys: Collection[str], names: list[str]
-) -> Hyp:
-    merged = augmentation.merged_pairs(probe, hyp)
+def _weakened_if_needed(augmentation: _Augmentation, hyp: Hyp, user_keys: Collection[str], names: list[str]) -> Hyp:
+    merged = augmentation.merged_pairs(hyp)
     free_values = {key: getattr(hyp, key) for key in augmentation.active_keys(hyp) if key not in user_keys}
     if merged and free_values:
         finding = _describe(merged, names)
         for factor in augmentation.weaker:
             hyp = replace(hyp, **{key: value * factor for key, value in free_values.items()})
-            merged = augmentation.merged_pairs(probe, hyp)
+            merged = augmentation.merged_pairs(hyp)
             if not merged:
                 break
         log.info(f"{augmentation.name} would merge {finding}. So this run uses {_values(hyp, free_values)}")
@@ -91,7 +107,10 @@ def _weakened_if_needed(
 
 def _describe(merged: list[MergedPair], names: list[str]) -> str:
     worst, *others = merged
-    text = f"the classes {names[worst.first]!r} and {names[worst.second]!r}"
+    if worst.second == NO_CLASS:
+        text = f"the class {names[worst.first]!r} and unlabelled objects that look like its mirror image"
+    else:
+        text = f"the classes {names[worst.first]!r} and {names[worst.second]!r}"
     text += f" (a test on their objects gets {worst.augmented_error:.0%} wrong instead of {worst.plain_error:.0%})"
     if others:
         text += f", and {counted(len(others), 'more pair')}"

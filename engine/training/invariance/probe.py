@@ -73,7 +73,7 @@ class _Classifier:
 
 
 class Probe:
-    """Tests augmentations on `crops`. Two classes need telling apart unless they have the same entry in `groups`."""
+    """Tests augmentations on `crops`. Two of its classes need telling apart unless their `groups` are equal."""
 
     def __init__(self, crops: Crops, groups: Sequence[int]) -> None:
         self.crops = crops
@@ -84,22 +84,24 @@ class Probe:
         shared_objects = has_class.T @ has_class
         exclusive_objects = shared_objects.diagonal() - shared_objects
         enough = torch.minimum(exclusive_objects, exclusive_objects.T) >= MIN_OBJECTS
-        own_groups = torch.tensor([groups[index] for index in crops.class_indices])
+        own_groups = torch.tensor(groups)
         self._comparable = enough & (own_groups[:, None] != own_groups)
 
-    def merged_by_flip(self, flipped: Crops) -> list[MergedPair]:
+    def merged_by_flip(self, flipped: Crops, other_probes: int = 0) -> list[MergedPair]:
         """Return the pairs that a flip exchanges: a classifier that is right on them is worse than chance after it.
 
         One that is fitted to flipped objects too would not do. It finds the pixel by which boxes are often off-centre.
+        `other_probes` is how many more tests share the allowance for a false alarm.
         """
         features = flipped.features()
         pairs = self._similar_pairs(features)
+        tests = len(pairs) + other_probes
         merged = []
         for pair in pairs:
             classifier = self._plain_classifier(pair)
             errors = classifier.errors_on(features)
-            worse_than_chance = _is_significant(errors, ~errors, len(pairs))
-            if worse_than_chance and _have_risen(classifier.errors, errors, len(pairs)):
+            worse_than_chance = _is_significant(errors, ~errors, tests)
+            if worse_than_chance and _have_risen(classifier.errors, errors, tests):
                 merged.append(self._describe(pair, errors))
         return _worst_first(merged)
 

@@ -75,6 +75,14 @@ def test_only_the_augmentations_that_merge_classes_are_changed(tmp_path, painter
     assert changed_keys(write_scene(tmp_path, painters, class_of), Hyp(flipud=0.5)) == expected
 
 
+@pytest.mark.parametrize(("unlabelled", "expected"), [(RIGHT, {"fliplr"}), (LEFT, set()), (square(WHITE), set())])
+def test_a_class_whose_mirror_image_is_background_is_not_flipped(tmp_path, unlabelled, expected):
+    data = write_scene(tmp_path, [LEFT, unlabelled])
+    for file in tmp_path.glob("labels/*.txt"):
+        file.write_text("\n".join(row for row in file.read_text().splitlines() if row.startswith("0")))
+    assert changed_keys(data, Hyp()) == expected
+
+
 @pytest.mark.parametrize("name", ["bccd", "chess", "chess_multilabel", "aquarium", "coco128"])
 def test_real_datasets_keep_every_augmentation(real_data, name):
     assert changed_keys(real_data / "datasets" / name, Hyp(), imgsz=320) == set()
