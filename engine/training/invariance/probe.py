@@ -88,7 +88,7 @@ class Probe:
         self._comparable = enough & (own_groups[:, None] != own_groups)
 
     def merged_by_flip(self, flipped: Crops, other_probes: int = 0) -> list[MergedPair]:
-        """Return the pairs that a flip exchanges: a classifier that is right on them is worse than chance after it.
+        """Return the pairs that a flip exchanges: a classifier beats chance on them, and loses to it once flipped.
 
         One that is fitted to flipped objects too would not do. It finds the pixel by which boxes are often off-centre.
         `other_probes` is how many more tests share the allowance for a false alarm.
@@ -100,8 +100,9 @@ class Probe:
         for pair in pairs:
             classifier = self._plain_classifier(pair)
             errors = classifier.errors_on(features)
-            worse_than_chance = _is_significant(errors, ~errors, tests)
-            if worse_than_chance and _have_risen(classifier.errors, errors, tests):
+            better_than_chance = _is_significant(~classifier.errors, classifier.errors, tests)
+            worse_when_flipped = _is_significant(errors, ~errors, tests)
+            if better_than_chance and worse_when_flipped:
                 merged.append(self._describe(pair, errors))
         return _worst_first(merged)
 

@@ -21,6 +21,7 @@ LARGE_DATASET = 50_000  # images
 IMAGES_PER_STEP = 16
 FULL_LR_STEPS = 200  # a longer run gets a lower learning rate
 ADAM_LR_DIVISOR = 4  # Adam needs a lower rate than Muon
+TRAINED_ANCHOR_RECALL = 0.8  # new anchors undo a trained head, so its own are kept for longer
 MAX_LISTED_WEIGHTS = 100
 
 # The model and data for which the gains `box`, `cls` and `obj` are given.
@@ -108,14 +109,14 @@ def small_job_recipe(job: Job, optimizer: str) -> Hyp:
         hyp = replace(hyp, weight_decay=0.05)
     if job.start is Start.SCRATCH:  # it lowers AP in fine-tuning
         hyp = replace(hyp, mosaic_focus=1.0)
-    if job.start is Start.KNOWN:  # new anchors undo a trained head
-        hyp = replace(hyp, anchor_recall=0.8)
     return hyp
 
 
 def choose_hyp(options: TrainOptions, from_file: dict[str, Any], job: Job) -> Hyp:
     """Return the hyperparameters, and say why they were chosen and how they differ from the COCO recipe."""
     hyp, reason = _choose_recipe(options, from_file, job)
+    if job.start is Start.KNOWN:
+        hyp = replace(hyp, anchor_recall=TRAINED_ANCHOR_RECALL)
     hyp = replace(hyp, **from_file)
     if options.optimizer:
         hyp = replace(hyp, optimizer=options.optimizer)

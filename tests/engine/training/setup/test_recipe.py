@@ -56,12 +56,13 @@ def test_the_small_job_recipe_has_the_documented_values():
     [
         (Start.PRETRAINED, "Muon", {"lr0": 0.001, "head_lr": 16, "anchor_recall": 0.98, "warmup_epochs": 0.2}),
         (Start.KNOWN, "Muon", {"lr0": 0.00025, "head_lr": 1, "anchor_recall": 0.8}),
+        (Start.KNOWN, "SGD", {"lr0": 0.01, "anchor_recall": 0.8}),
         (Start.SCRATCH, "AdamW", {"lr0": 0.002, "weight_decay": 0.05}),
         (Start.SCRATCH, "Adam", {"lr0": 0.002, "weight_decay": 0.0005}),
     ],
 )
 def test_the_recipe_follows_the_start_and_the_optimizer(start, optimizer, expected):
-    hyp = small_job_recipe(Job(160, 3, 16, start), optimizer)
+    hyp = choose_hyp(TrainOptions(optimizer=optimizer), {}, Job(160, 3, 16, start))
     assert {key: getattr(hyp, key) for key in expected} == pytest.approx(expected)
 
 
