@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from ..utils.boxes import box_intersections, xyxy_to_xywh
-from ..utils.files import cache_folder
+from ..utils.files import cache_folder, writing_to_cache
 from .formats.yolo import format_rows
 
 SIDE = 128
@@ -23,6 +23,7 @@ BACKGROUND_LEVELS = (0, 110)
 SHAPE_LEVELS = (120, 256)
 
 
+@writing_to_cache("the demo's images")
 def demo_dataset() -> Path:
     """Return the demo's YAML in the cache folder. The dataset is generated if it is not there."""
     folder = cache_folder() / "demo"

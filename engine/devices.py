@@ -1,18 +1,24 @@
-"""Choosing the device and the precision."""
+"""Choosing the device and the precision, and saying when a job does not fit into memory."""
 
 import errno
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 
 import torch
 from torch import Tensor
 
+from ..utils.console import log
 from ..utils.errors import InputError, counted
+from ..utils.process import memory_limit
+from .gpus import has_safe_fp16, why_unusable
 
 CPU_BATCH_PIXELS = 2 * 640 * 640  # for inference: larger batches take more memory and no less time
 DTYPES = {"bf16": torch.bfloat16, "fp16": torch.float16, "off": torch.float32}
 PRECISION_NAMES = {torch.bfloat16: "bf16", torch.float16: "fp16", torch.float32: "fp32"}
+GIB = 2**30
+SMALLEST_MEMORY = GIB  # a job below this fits wherever torch loads
 AMPERE = (8, 0)  # the first CUDA compute capability with bf16
 _OUT_OF_MEMORY = re.compile(
     r"out of memory|not enough memory|insufficient memory|bad_alloc|bad allocation|alloc_failed|"
@@ -42,15 +48,25 @@ def select_devices(request: DeviceRequest) -> list[torch.device]:
 
 
 def _default_device() -> torch.device:
-    if torch.cuda.is_available():
+    if reason := why_unusable(0):
+        _warn_once(f"the CPU is used, because {reason}")
+    elif torch.cuda.is_available():
         return torch.device("cuda", 0)
     return torch.device("cpu")
+
+
+@cache
+def _warn_once(message: str) -> None:
+    log.warning(message)
 
 
 def _cuda_devices(numbers: list[str], request: DeviceRequest) -> list[torch.device]:
     if not all(number.isdecimal() for number in numbers):
         raise InputError(f"unknown --device {request!r}. Use cpu, mps, or CUDA indices such as 0 or 0,1")
     indices = [int(number) for number in numbers]
+    for index in indices:
+        if reason := why_unusable(index):
+            raise InputError(f"--device {request}: {reason}")
     present = torch.cuda.device_count()
     if max(indices) >= present:
         seen = counted(present, "CUDA device")
@@ -74,6 +90,8 @@ def select_dtype(amp: str, device: torch.device) -> torch.dtype:
         return _fastest_dtype(device)
     if amp not in DTYPES:
         raise InputError(f"--amp takes one of auto, {', '.join(DTYPES)}, not {amp!r}")
+    if amp == "fp16" and device.type == "cuda" and not has_safe_fp16(device):
+        _warn_once(f"fp16 can give NaN on the {torch.cuda.get_device_name(device)}. Its default, fp32, is safe")
     return DTYPES[amp]
 
 
@@ -81,7 +99,8 @@ def _fastest_dtype(device: torch.device) -> torch.dtype:
     if device.type == "cuda":
         if torch.cuda.get_device_capability(device) >= AMPERE:
             return torch.bfloat16
-        return torch.float16
+        if has_safe_fp16(device):
+            return torch.float16
     # AMX implies AVX-512 BF16. Emulated bf16 is slower than fp32.
     if device.type == "cpu" and torch.cpu.get_capabilities().get("avx512_bf16"):
         return torch.bfloat16
@@ -114,6 +133,26 @@ def explained_out_of_memory(advice: str = "Lower --batch-size or --img") -> Iter
         if not is_out_of_memory(error):
             raise
         raise InputError(f"the job ran out of memory. {advice}") from error
+
+
+def check_memory(needed: float, device: torch.device, job: str) -> None:
+    """Refuse a job that needs at least `needed` bytes, if the device does not have that many.
+
+    Linux grants such an allocation, and kills the process once it is used. `job` opens the message.
+    """
+    if needed < SMALLEST_MEMORY:
+        return
+    if device.type == "cuda":
+        present = torch.cuda.get_device_properties(device).total_memory
+        owner = str(device)
+    else:
+        present = memory_limit()
+        owner = "this machine"
+    if needed > present:
+        raise InputError(
+            f"{job} needs at least {needed / GIB:,.0f} GiB of memory, and {owner} has {present / GIB:,.0f} GiB. "
+            "Lower --batch-size or --img"
+        )
 
 
 @contextmanager

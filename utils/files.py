@@ -28,6 +28,10 @@ def writing_to_cache(purpose: str) -> Iterator[None]:
     try:
         yield
     except OSError as error:
+        path = Path(error.filename or cache_folder()).absolute()
+        folder = cache_folder().absolute()
+        if not (path.is_relative_to(folder) or folder.is_relative_to(path)):
+            raise  # it is about a file that was being read
         raise InputError(
             f"cannot write {purpose} to the cache folder {cache_folder()}: {error.strerror or error}. "
             "Set the environment variable YOLOV3_CACHE to a folder that is writable and has room"

@@ -1,4 +1,4 @@
-"""This process's cores, and settings that speed it up for as long as it lasts. Nothing here loads torch."""
+"""This process's cores, memory and parent, and settings that speed it up. Nothing here loads torch."""
 
 import ctypes
 import gc
@@ -6,7 +6,9 @@ import os
 import platform
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import cache
+from pathlib import Path
 
 PARENT_CHECK_SECONDS = 0.5
 
@@ -21,6 +23,21 @@ GLIBC_DEFAULTS = {M_MMAP_MAX: 65536, M_MMAP_THRESHOLD: 32 * 2**20, M_TRIM_THRESH
 
 def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@cache
+def memory_limit() -> int:
+    """Return the bytes of memory and swap that this process can use at most. A container or a Slurm job has less."""
+    import psutil
+
+    limit = psutil.virtual_memory().total + psutil.swap_memory().total
+    with suppress(OSError):
+        _, _, name = Path("/proc/self/cgroup").read_text().rpartition("::")
+        own_group = Path(name.strip())
+        for group in (own_group, *own_group.parents):
+            with suppress(OSError, ValueError):  # there is no such file, or it says "max"
+                limit = min(limit, int(Path(f"/sys/fs/cgroup/{group}/memory.max").read_text()))
+    return limit
 
 
 @contextmanager

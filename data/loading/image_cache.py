@@ -6,7 +6,6 @@ import shutil
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -16,6 +15,7 @@ import psutil
 from ...utils.console import log, progress
 from ...utils.errors import InputError
 from ...utils.files import cache_folder
+from ...utils.process import memory_limit
 from ..dataset import Dataset
 from ..images import DECODER_VERSION, read_image
 from ..letterbox import resize, scaled_size
@@ -164,14 +164,6 @@ def _free_bytes(where: str) -> int:
 
 
 def _free_memory() -> int:
-    """Return the bytes that this process may still use. A container or a Slurm job has less than the machine."""
-    free = psutil.virtual_memory().available
-    with suppress(OSError):
-        _, _, name = Path("/proc/self/cgroup").read_text().rpartition("::")
-        own_group = Path(name.strip())
-        for group in (own_group, *own_group.parents):
-            with suppress(OSError, ValueError):  # there is no such file, or it says "max"
-                limit = int(Path(f"/sys/fs/cgroup/{group}/memory.max").read_text())
-                used = psutil.Process().memory_info().rss
-                free = min(free, limit - used)
-    return free
+    """Return the bytes that this process may still use."""
+    used = psutil.Process().memory_info().rss
+    return min(psutil.virtual_memory().available, memory_limit() - used)

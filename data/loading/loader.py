@@ -1,28 +1,33 @@
 """Training batches. They are the same whether this process or worker processes make them."""
 
-import signal
 from collections.abc import Generator, Iterable, Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass
 from functools import cache
 from typing import NamedTuple
 
-import cv2
 import numpy as np
 import torch
 import torch.utils.data
 from torch import Tensor
 
 from ...utils.columns import Target
+from ...utils.console import log
 from ...utils.errors import InputError
-from ...utils.torch_private import shutdown_workers
 from ..hyp import Hyp
 from ..pixels import RGB_CHANNELS
 from .augment import Augmenter
 from .image_cache import Images
 from .sampling import BatchPlan
+from .workers import results_of, start_worker
 
 MIN_TARGET_ROWS = 64
 AUGMENTATION_STREAM = 1  # ends each image's random key, so that the key differs from the sampler's
 MAX_WORKERS_WITH_TWO_POOLS = 2  # more workers than this prepare enough with one pool each
+SHARED_MEMORY_WARNING = (
+    "shared memory is full, so the loader's workers copy their batches, which is slower. In Docker, add "
+    "`--shm-size 4g` or `--ipc host`"
+)
 
 Pool = list[BatchPlan]
 
@@ -33,6 +38,20 @@ class Batch(NamedTuple):
 
     def to(self, device: torch.device, non_blocking: bool = False) -> "Batch":
         return Batch._make(tensor.to(device, non_blocking=non_blocking) for tensor in self)
+
+
+@dataclass
+class PipedBatch:
+    """A batch that a worker copies through its pipe, because shared memory is full. Docker allows only 64 MB of it."""
+
+    images: np.ndarray
+    targets: np.ndarray
+
+    def unpack(self, pin: bool) -> Batch:
+        batch = Batch(torch.from_numpy(self.images), torch.from_numpy(self.targets))
+        if pin:
+            return Batch._make(tensor.pin_memory() for tensor in batch)
+        return batch
 
 
 def empty_images(count: int, canvas: tuple[int, int]) -> Tensor:
@@ -54,12 +73,13 @@ def stack_targets(labels: Sequence[np.ndarray]) -> Tensor:
     return torch.from_numpy(targets)
 
 
-class BatchMaker(torch.utils.data.Dataset[list[Batch] | InputError]):
+class BatchMaker(torch.utils.data.Dataset[list[Batch | PipedBatch] | InputError]):
     """Carries out plans. To a DataLoader it is a dataset whose keys are pools of plans."""
 
     def __init__(self, images: Images, hyp: Hyp) -> None:
         self.images = images
         self.hyp = hyp
+        self._has_shared_memory = True
 
     def make(self, pool: Pool) -> Iterator[Batch]:
         decode_once = cache(self.images.__getitem__)
@@ -72,29 +92,20 @@ class BatchMaker(torch.utils.data.Dataset[list[Batch] | InputError]):
                 labels.append(augment(sources, plan.mosaic, rng, out))
             yield Batch(pixels, stack_targets(labels))
 
-    def __getitem__(self, pool: Pool) -> list[Batch] | InputError:
+    def __getitem__(self, pool: Pool) -> list[Batch | PipedBatch] | InputError:
         try:
-            return [_in_shared_memory(batch) for batch in self.make(pool)]
+            return [self._for_sending(batch) for batch in self.make(pool)]
         except InputError as error:  # if it were raised, its message would be hidden in the worker's traceback
             return error
 
-
-def _in_shared_memory(batch: Batch) -> Batch:
-    """The queue's thread could do this too, but it would drop a failure, and the trainer would wait for ever."""
-    try:
-        return Batch._make(tensor.share_memory_() for tensor in batch)
-    except RuntimeError as error:
-        raise InputError(
-            f"loader workers have run out of shared memory ({error}). Use fewer --workers or 0; in Docker, add "
-            "`--shm-size 4g` or `--ipc host`"
-        ) from error
-
-
-def _start_worker(_worker_id: int) -> None:
-    cv2.setNumThreads(0)
-    # These signals reach every process of a job, and the trainer needs its workers until it has saved.
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, signal.SIG_IGN)
+    def _for_sending(self, batch: Batch) -> Batch | PipedBatch:
+        """The queue's thread could share it too, but it would drop a failure, and the trainer would wait for ever."""
+        if self._has_shared_memory:
+            try:
+                return Batch._make(tensor.share_memory_() for tensor in batch)
+            except RuntimeError:
+                self._has_shared_memory = False
+        return PipedBatch(batch.images.numpy(), batch.targets.numpy())
 
 
 def load_batches(
@@ -112,17 +123,22 @@ def load_batches(
         num_workers=workers,
         prefetch_factor=2 if workers <= MAX_WORKERS_WITH_TWO_POOLS else 1,
         pin_memory=pin,
-        worker_init_fn=_start_worker,
+        worker_init_fn=start_worker,
         generator=torch.Generator(),  # or the loader would draw from torch's global one
     )
-    results = iter(loader)
-    try:
+    warned = False
+    with closing(results_of(loader)) as results:
         for result in results:
             if isinstance(result, InputError):
                 raise result
-            yield from result
-    finally:
-        shutdown_workers(results)  # the interpreter's exit would only send them the SIGTERM that they ignore
+            for batch in result:
+                if isinstance(batch, Batch):
+                    yield batch
+                    continue
+                if not warned:
+                    log.warning(SHARED_MEMORY_WARNING)
+                    warned = True
+                yield batch.unpack(pin)
 
 
 def copied_ahead(batches: Iterator[Batch], device: torch.device) -> Iterator[Batch]:

@@ -9,6 +9,7 @@ from typing import Any
 import torch
 import yaml
 
+from ...data.loading.workers import explained_worker_death
 from ...utils.console import log
 from ...utils.errors import InputError
 from ...utils.files import write_text
@@ -18,6 +19,7 @@ from ..options.train import TrainOptions
 from ..runs import RunLock, checkpoint_path, create_run_folder, refuse_search_folder, set_aside_earlier_run
 from ..weights.checkpoint import read_checkpoint
 from .distributed import join_world, started_as_rank
+from .memory import check_batch_fits
 from .preparation import Setup, prepare
 from .relaunch import JobNotes, relaunch, reporting_to_launcher
 from .reporting import Callback
@@ -90,9 +92,10 @@ def _train_in_this_process(options: TrainOptions, callback: Callback | None) -> 
         elif options.exist_ok and world.is_main:
             _lock_if_present(Path(options.project, options.name), lock)
         explanations.enter_context(explained_out_of_memory())
-        explanations.enter_context(_explained_worker_death())
+        explanations.enter_context(explained_worker_death())
 
         setup = prepare(options, typed, world, saved)
+        check_batch_fits(setup.model, setup.options, setup.train.dataset, world, setup.dtype)
         run_folder = world.from_leader(lambda: _open_folder(setup, folder, lock))
         if notes and world.is_main:
             notes.write_folder(run_folder)
@@ -137,24 +140,10 @@ def _write_yaml(path: Path, values: dict[str, Any]) -> None:
 def _process_settings(device: torch.device) -> Iterator[None]:
     """Let the run seed torch and tune the allocator, and give the caller both back afterwards."""
     with ExitStack() as stack:
-        if device.type == "cuda":
+        if device.type == "cuda" and torch.cuda.is_initialized():
             stack.enter_context(torch.random.fork_rng([device], device_type="cuda"))
         else:
             stack.enter_context(torch.random.fork_rng([]))
         if device.type == "cpu":
             stack.enter_context(reusing_freed_memory())
         yield
-
-
-@contextmanager
-def _explained_worker_death() -> Iterator[None]:
-    """torch reports a dead worker from a signal handler, so its error can come from any line of the run."""
-    try:
-        yield
-    except RuntimeError as error:
-        if "DataLoader worker" not in str(error):
-            raise
-        raise ChildProcessError(
-            f"a loader worker died, often for lack of memory: {str(error).strip()} "
-            "Continue with --resume, perhaps with fewer --workers"
-        ) from error

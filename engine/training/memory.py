@@ -1,24 +1,34 @@
-"""Using memory well: a batch size that fits a GPU, and image caches shared between ranks."""
+"""Using memory well: a batch size that fits the device, and image caches shared between ranks."""
 
 from copy import deepcopy
 from pathlib import Path
 
+import numpy as np
 import torch
+from torch import Tensor, nn
 
+from ...data.dataset import Dataset
 from ...data.loading.image_cache import Images
+from ...data.pixels import RGB_CHANNELS
 from ...models.yolo import Model
 from ...utils.console import log
+from ...utils.errors import counted
+from ...utils.files import writing_to_cache
 from ...utils.process import usable_cores
+from ..devices import GIB, check_memory
+from ..options.train import TrainOptions
 from .distributed import World
 
-GIB = 2**30
 GPU_SHARE = 0.75  # the rest is for cuDNN's workspaces, fragmentation and validation
 CPU_BATCH_SIZE = 16
 MIN_BATCHES_PER_EPOCH = 8
 MAX_FITTED_BATCH_SIZE = 1024
 BATCH_MULTIPLE = 8
+MIN_ROUNDED_BATCH_SIZE = 64  # so that rounding down gives up less than an eighth
 BYTES_PER_PARAMETER = 5 * 4  # in fp32: the weight, its gradient, its EMA and up to two optimizer states
 BACKWARD_FACTOR = 1.25  # the backward pass adds about a quarter to the memory of the activations
+KEPT_MAPS_PER_CONVOLUTION = 2  # its output, before and after the activation
+LARGEST_ZOOM = 1.5  # of --multi-scale
 SMALL_TRIAL_BATCH = 2
 LARGE_TRIAL_BATCH = 4
 
@@ -28,7 +38,7 @@ def largest_batch(free: float, fixed: float, per_image: float, images: int) -> i
     by_memory = (GPU_SHARE * free - fixed) / per_image
     by_dataset = max(images // MIN_BATCHES_PER_EPOCH, 2)
     size = int(min(by_memory, by_dataset, MAX_FITTED_BATCH_SIZE))
-    if size > BATCH_MULTIPLE:
+    if size > MIN_ROUNDED_BATCH_SIZE:
         size -= size % BATCH_MULTIPLE
     return max(size, 1)
 
@@ -57,7 +67,7 @@ def _activation_bytes_per_image(model: Model, side: int, device: torch.device, d
 
     def peak_bytes(batch_size: int) -> int:
         torch.cuda.reset_peak_memory_stats(device)
-        images = torch.zeros(batch_size, side, side, 3, device=device, dtype=dtype)
+        images = torch.zeros(batch_size, side, side, RGB_CHANNELS, device=device, dtype=dtype)
         with torch.autocast("cuda", dtype, enabled=dtype != torch.float32):
             trial_model.features(images.permute(0, 3, 1, 2))
         return torch.cuda.max_memory_allocated(device)
@@ -68,10 +78,47 @@ def _activation_bytes_per_image(model: Model, side: int, device: torch.device, d
     return max(large - small, 1) / (LARGE_TRIAL_BATCH - SMALL_TRIAL_BATCH)
 
 
+def check_batch_fits(model: Model, options: TrainOptions, train: Dataset, world: World, dtype: torch.dtype) -> None:
+    """Refuse a batch whose activations alone exceed the device's memory."""
+    images = options.batch_size // world.size
+    if world.device.type != "cuda":
+        images *= world.local_size  # the ranks share the machine's memory
+    pixels = float(images * options.imgsz**2)
+    if options.rect:
+        pixels *= np.median(train.sizes.min(axis=1) / train.sizes.max(axis=1))
+    if options.multi_scale:
+        pixels *= LARGEST_ZOOM**2
+    needed = pixels * _kept_values_per_pixel(model) * dtype.itemsize
+    job = f"a batch of {counted(options.batch_size, 'image')} at {options.imgsz} pixels"
+    check_memory(needed, world.device, job)
+
+
+@torch.no_grad()
+def _kept_values_per_pixel(model: Model) -> float:
+    """Return how many values the backward pass needs per input pixel, from one pass over the smallest input."""
+    side = model.max_stride
+    image = torch.zeros(1, RGB_CHANNELS, side, side)
+    counts = [image.numel()]
+
+    def count(convolution: nn.Conv2d, _inputs: object, output: Tensor) -> None:
+        if convolution.weight.requires_grad:
+            counts.append(KEPT_MAPS_PER_CONVOLUTION * output.numel())
+
+    convolutions = [module for module in model.modules() if isinstance(module, nn.Conv2d)]
+    hooks = [convolution.register_forward_hook(count) for convolution in convolutions]
+    was_training = model.training
+    model.eval().features(image)
+    model.train(was_training)
+    for hook in hooks:
+        hook.remove()
+    return sum(counts) / side**2
+
+
 def cache_images(images: Images, where: str, world: World) -> None:
     """Give each machine one cache, in "ram" or on "disk", which its ranks fill together."""
     if where == "disk":
-        _cache_on_disk(images, world)
+        with writing_to_cache("the images of --cache disk"):
+            _cache_on_disk(images, world)
         return
     file = world.from_local_leader(lambda: images.allocate("ram"))
     _fill_together(images, file, world)

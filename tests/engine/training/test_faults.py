@@ -6,23 +6,52 @@ from pathlib import Path
 import psutil
 import pytest
 import torch
-from runs import at_batch, checkpoint, finish, posix_only, start, wait_until
+from runs import ROOT, assert_same_run, at_batch, checkpoint, finish, posix_only, start, wait_until
 
-from yolov3 import InputError, read_dataset, train
-from yolov3.data.hyp import Hyp
-from yolov3.data.loading.image_cache import Images
-from yolov3.data.loading.loader import Batch, BatchMaker
-from yolov3.data.loading.sampling import Sampler
+from yolov3 import InputError, train
+from yolov3.data.loading.loader import Batch
 
 
-def test_workers_without_shared_memory_say_so(quick, monkeypatch):
+def test_workers_without_shared_memory_give_the_same_run(quick, monkeypatch, caplog):
     def refuse(self):
         raise RuntimeError("No space left on device")
 
+    alone = train.run(**quick, workers=0)
     monkeypatch.setattr(torch.Tensor, "share_memory_", refuse)
-    dataset = read_dataset(quick["data"])
-    answer = BatchMaker(Images(dataset, 64), Hyp())[next(Sampler(dataset, 4, 64, 32).pools(0))]
-    assert isinstance(answer, InputError) and "--shm-size" in str(answer)
+    assert_same_run(alone.folder, train.run(**quick, workers=1).folder)
+    assert caplog.text.count("--shm-size") == 1
+
+
+@pytest.mark.slow
+def test_a_script_with_no_main_guard_trains_with_spawned_workers(quick):
+    options = quick | {"data": str(quick["data"]), "epochs": 1, "workers": 1, "cache": "ram"}
+    Path("script.py").write_text(
+        "import multiprocessing\n"
+        "from yolov3 import train\n"
+        "multiprocessing.set_start_method('spawn', force=True)\n"
+        "print('the script starts')\n"
+        f"train.run(**{options!r})\n"
+    )
+    code, output = finish(start({}, script="script.py", env={"PYTHONPATH": str(ROOT)}))
+    assert code == 0 and output.count("the script starts") == 1, output
+
+
+@pytest.mark.parametrize("symptom", [ConnectionResetError(104, "Connection reset by peer"), EOFError()])
+def test_a_worker_that_dies_while_it_hands_over_a_batch_is_named(quick, monkeypatch, symptom):
+    def fail(_):
+        raise symptom
+
+    monkeypatch.setattr("multiprocessing.resource_sharer._ResourceSharer.get_connection", staticmethod(fail))
+    with pytest.raises(ChildProcessError, match="loader worker died"):
+        train.run(**quick, workers=1)
+
+
+@pytest.mark.parametrize("changes", [{"data": None}, {"cache": "disk"}])
+def test_an_unwritable_cache_folder_leads_to_the_variable(quick, monkeypatch, changes):
+    Path("home").write_text("a file, as permissions do not stop root")
+    monkeypatch.setenv("YOLOV3_CACHE", "home/cache")
+    with pytest.raises(InputError, match="YOLOV3_CACHE"):
+        train.run(**quick | changes)
 
 
 def test_one_nan_batch_is_skipped(quick, monkeypatch, capsys):

@@ -8,9 +8,8 @@ import torch
 from yolov3 import ComputeLoss, Model
 from yolov3.data.hyp import Hyp
 from yolov3.data.loading.loader import Batch, copied_ahead
-from yolov3.engine.devices import select_dtype
 from yolov3.engine.training.distributed import World
-from yolov3.engine.training.memory import fit_batch_size, largest_batch
+from yolov3.engine.training.memory import fit_batch_size
 from yolov3.engine.training.optim.ema import float_tensors
 from yolov3.engine.training.optim.optimizers import Schedule
 from yolov3.engine.training.step import Step
@@ -105,19 +104,6 @@ def test_a_step_never_reads_a_value_from_its_device(mini_cfg, monkeypatch):
     step(make_batch("meta"), 0)
     assert step.ema.updates == 1 and step.losses.totals.is_meta
     assert all(state["momentum_buffer"].is_meta for state in step.optimizers[0].state.values())
-
-
-def test_auto_precision_on_cuda_follows_the_card(monkeypatch):
-    for capability, dtype in (((7, 5), torch.float16), ((8, 0), torch.bfloat16)):
-        monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _, capability=capability: capability)
-        assert select_dtype("auto", torch.device("cuda", 0)) == dtype
-    assert select_dtype("auto", torch.device("mps")) == select_dtype("off", CPU) == torch.float32
-
-
-def test_the_largest_batch():
-    assert largest_batch(free=80e9, fixed=2e9, per_image=0.5e9, images=100_000) == 112
-    assert largest_batch(80e9, 2e9, 0.5e9, images=200) == 24
-    assert largest_batch(1e9, 2e9, 0.5e9, images=200) == 1
 
 
 @pytest.mark.cuda
