@@ -9,9 +9,8 @@ import torch
 def run(
     *,
     weights: str | Path = "best.pt",
-    include: Literal["onnx", "openvino", "torchscript"] | Sequence[Literal["onnx", "openvino", "torchscript"]] = [
-        "torchscript"
-    ],
+    include: Literal["ncnn", "onnx", "openvino", "tflite", "torchscript"]
+    | Sequence[Literal["ncnn", "onnx", "openvino", "tflite", "torchscript"]] = ["torchscript"],
     cfg: str | Path | None = None,
     data: str | Path | None = None,
     imgsz: int | Sequence[int] | None = None,
@@ -48,7 +47,7 @@ def run(
         dynamic: take any batch size, height and width.
         device: where the exports are run to check them.
         half: store the weights in fp16; ONNX and TorchScript also take and compute in it.
-        int8: OpenVINO: quantize to 8 bits, calibrated on `data`.
+        int8: quantize to 8 bits, calibrated on `data`.
         calibration_images: the maximum number of images that `int8` is calibrated on.
         simplify: ONNX: fold constants and drop needless operators.
         opset: ONNX: the operator set.

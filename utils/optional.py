@@ -12,7 +12,12 @@ from types import ModuleType
 from .errors import InputError
 
 # What to give pip, where that is not the name that is imported.
-PIP_NAMES = {"onnx": "onnx onnxruntime"}
+PIP_NAMES = {
+    "onnx": "onnx onnxruntime",
+    "pnnx": "pnnx ncnn",
+    "ai_edge_litert": "ai-edge-litert",
+    "litert_torch": "litert-torch",
+}
 ONNXRUNTIME_TELEMETRY_SWITCH = "ORT_DISABLE_TELEMETRY"
 OPENVINO_TELEMETRY_PACKAGE = "openvino_telemetry"
 
@@ -37,11 +42,16 @@ def require(package: str, purpose: str) -> ModuleType:
         cause = ""
         if error.name != package:
             cause = f", which failed to load ({error})"
-        pip_name = PIP_NAMES.get(package, package)
-        raise InputError(f"{purpose} needs the package {package}{cause}: pip install {pip_name}") from error
+        raise missing_package(package, purpose, cause) from error
     if package == "onnxruntime":
         module.disable_telemetry_events()  # on Windows it does not read the variable
     return module
+
+
+def missing_package(package: str, purpose: str, cause: str = "") -> InputError:
+    """Return the error that says how to install a package."""
+    pip_name = PIP_NAMES.get(package, package)
+    return InputError(f"{purpose} needs the package {package}{cause}: pip install {pip_name}")
 
 
 @contextmanager

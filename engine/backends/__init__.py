@@ -7,6 +7,7 @@ and Darknet weights run in `pytorch`. An export runs in the `exported.ExportedNe
 To write: the exporter gives a `record.ExportJob` to the writer of a format, which converts the module that `tracing`
 makes. `decoding` turns the head's outputs into boxes, in that module or after a raw export. `onnx_graph` and `onnx_nms`
 build the graph that ONNX and OpenVINO share. `provenance` chooses what an export tells of its training.
+`onnx_int8` and `quantization` serve `--int8`, and `converters` runs other makers' converters in their own processes.
 
 Each module in `formats` holds one format: its writer, its runtime and the `record.ExportFormat` that registers both.
 """

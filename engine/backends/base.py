@@ -24,6 +24,7 @@ class Metadata:
     input_size: tuple[int, int] | None = None  # the width and height that a static export demands
     nms_conf: float | None = None  # the thresholds of an export that has NMS built in
     nms_iou: float | None = None
+    flip: bool = True  # whether a mirrored image shows the same classes
     raw_head: dict[str, Any] | None = None  # how to decode a raw export's outputs; see `describe_head`
 
 

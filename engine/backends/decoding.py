@@ -48,7 +48,7 @@ class Decoder(nn.Module):
 
     def __init__(self, head: Detect, size: tuple[int, int] | None = None) -> None:
         super().__init__()
-        self.decode = head._decode
+        self.decode = head.decode
         self.strides = head.strides
         self.anchor_count = head.na
         self.column_count = head.no

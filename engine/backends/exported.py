@@ -18,6 +18,8 @@ from .decoding import Decoder, head_from
 
 CPU = torch.device("cpu")
 RGB_CHANNELS = 3
+CHANNELS_LAST = (0, 2, 3, 1)  # the permutations between the two layouts of a batch
+CHANNELS_FIRST = (0, 3, 1, 2)
 MAX_REASON_LENGTH = 300
 THRESHOLD_ROUNDING = 1e-6
 
@@ -25,12 +27,16 @@ THRESHOLD_ROUNDING = 1e-6
 Shape = Sequence[int | str | None]
 
 
+def last_line(output: str) -> str:
+    """Return the part of a runtime's or converter's long message that gives the reason."""
+    return output.strip().rpartition("\n")[2][:MAX_REASON_LENGTH]
+
+
 def unreadable(path: Path, kind: str, error: Exception) -> InputError:
-    """Explain why a runtime could not load a file. The last line of the runtime's error gives the reason."""
+    """Explain why a runtime could not load a file."""
     if is_out_of_memory(error):
         return InputError(f"loading {path} ran out of memory")
-    reason = str(error).strip().rpartition("\n")[2]
-    return InputError(f"{path} is truncated, or is not {kind} that can run here: {reason[:MAX_REASON_LENGTH]}")
+    return InputError(f"{path} is truncated, or is not {kind} that can run here: {last_line(str(error))}")
 
 
 def warn_unless_cpu(path: Path, device: torch.device, advice: str = "") -> None:

@@ -69,6 +69,8 @@ class DetectMultiBackend(nn.Module):
         if fp16:
             amp = "fp16"
         sources = locate_sources(weights)
+        self.sources = sources
+        self.cfg = cfg
         paths = [source for source in sources if isinstance(source, Path)]
         self.path: Path | None = next(iter(paths), None)
         self.device: torch.device = select_device(device)
@@ -263,4 +265,4 @@ def _views(member: Network, images: Tensor, augment: bool) -> Iterator[View]:
     if not augment:
         return iter([View(images)])
     is_static = member.metadata.input_size is not None
-    return augmented_views(images, member.metadata.stride, keep_size=is_static)
+    return augmented_views(images, member.metadata.stride, keep_size=is_static, mirror=member.metadata.flip)

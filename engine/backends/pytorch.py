@@ -27,7 +27,7 @@ def for_inference(
         if winograd_is_faster(device, dtype):
             for unit in list(model.modules()):
                 if isinstance(unit, Conv) and suits_winograd(unit.conv):
-                    unit.conv = WinogradConv(unit.conv, dtype)  # type: ignore[arg-type]
+                    unit.conv = WinogradConv(unit.conv, dtype)
     model.model[:-1].to(dtype=dtype, memory_format=torch.channels_last)  # type: ignore[call-overload]
     return model
 
@@ -35,11 +35,12 @@ def for_inference(
 def metadata_of(weights: Weights) -> Metadata:
     return Metadata(
         names=list(weights.model.names),
-        stride=int(weights.model.stride.max()),
+        stride=weights.model.max_stride,
         imgsz=weights.imgsz,
         multi_label=weights.multi_label,
         thresholds=weights.thresholds,
         run=weights.run,
+        flip=weights.model.flip,
     )
 
 

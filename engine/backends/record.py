@@ -57,6 +57,8 @@ class ExportFormat:
         options: The names of the `ExportOptions` that act on this format, among those that only some formats take.
         packages: The optional packages that writing and running need.
         int8_packages: The further packages that `--int8` needs.
+        converter_packages: The packages that only a converter's own process may import.
+        int8_is_raw: Whether INT8 implies `--raw`, because nothing stays in floats to hold pixels beside probabilities.
         graph_suffix: For a folder, the suffix of the file in it that holds the graph.
     """
 
@@ -66,6 +68,8 @@ class ExportFormat:
     options: tuple[str, ...] = ()
     packages: tuple[str, ...] = ()
     int8_packages: tuple[str, ...] = ()
+    converter_packages: tuple[str, ...] = ()
+    int8_is_raw: bool = False
     graph_suffix: str | None = None
 
     def graph_files(self, path: Path) -> list[Path]:

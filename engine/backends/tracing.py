@@ -35,7 +35,9 @@ class Traceable(nn.Module):
 
     def forward(self, images: Tensor) -> tuple[Tensor, ...]:
         features = self.network.features(images)
-        maps = [conv(feature_map).float() for conv, feature_map in zip(self.network.head.m, features, strict=True)]
+        maps = [conv(feature_map) for conv, feature_map in zip(self.network.head.m, features, strict=True)]
+        if images.dtype != torch.float32:  # a needless cast would stay in the graph
+            maps = [outputs.float() for outputs in maps]
         if self.decoder is None:
             return tuple(maps)
         return (self.decoder(maps),)

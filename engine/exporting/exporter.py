@@ -53,6 +53,7 @@ class Exporter:
         self.metadata = metadata_of(weights)
         self.size = settle_input_size(options.imgsz, self.metadata, self.source)
         self.metadata.imgsz = max(self.size)
+        self.metadata.input_size = None if options.dynamic else self.size
         self.metadata.run = shipped_run(weights.run)
         self.samples = choose_samples(options)
 
@@ -85,7 +86,8 @@ class Exporter:
         metadata = self.metadata
         if options.nms:
             metadata = replace(metadata, nms_conf=options.conf_thres, nms_iou=options.iou_thres)
-        if options.raw:
+        precision = precision_of(record, options)
+        if options.raw or (precision == "int8" and record.int8_is_raw):
             metadata = replace(metadata, raw_head=describe_head(self.model.head))
         batch_starts = range(0, len(self.samples.paths), options.batch_size)
         return ExportJob(
@@ -94,7 +96,7 @@ class Exporter:
             options=options,
             stem=self.source.stem,
             size=self.size,
-            precision=precision_of(record, options),
+            precision=precision,
             device=self.device,
             calibration=[partial(self.samples.batch, start, options.batch_size, self.size) for start in batch_starts],
         )
@@ -114,7 +116,10 @@ class Exporter:
         """Write a draft and run it as val and detect would. Return its difference from the source, if that is small."""
         record = format_named(format_name)
         record.write(job, draft)
-        network = open_export(record, draft, self.device, "off")
+        try:
+            network = open_export(record, draft, self.device, "off")
+        except InputError as error:  # some converters do not notice that a write has failed
+            raise InputError(f"the {format_name} export was not saved. The disk may be full: {error}") from error
         with as_input_error(self.source):
             difference = export_difference(network, job, self.samples)
         tolerance = TOLERANCES[job.precision]

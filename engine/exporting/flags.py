@@ -1,7 +1,7 @@
 """Checking export.py's options against what the chosen formats can do, before any work is done."""
 
 from ...utils.errors import InputError
-from ...utils.optional import require
+from ...utils.optional import is_installed, missing_package, require
 from ..backends.formats import format_named
 from ..backends.record import ExportFormat, Precision
 from ..options.base import flag
@@ -58,6 +58,9 @@ def _require_packages(options: ExportOptions) -> None:
         record = format_named(name)
         for package in record.packages:
             require(package, f"--include {name}")
+        for package in record.converter_packages:
+            if not is_installed(package):
+                raise missing_package(package, f"--include {name}")
         if options.int8:
             for package in record.int8_packages:
                 require(package, "--int8")

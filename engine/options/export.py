@@ -33,7 +33,7 @@ class ExportOptions(Options):
     dynamic: bool = option(False, "take any batch size, height and width")
     device: str = option("cpu", "where the exports are run to check them", accepts=DEVICE_TYPES)
     half: bool = option(False, "store the weights in fp16; ONNX and TorchScript also take and compute in it")
-    int8: bool = option(False, "OpenVINO: quantize to 8 bits, calibrated on --data")
+    int8: bool = option(False, "quantize to 8 bits, calibrated on --data")
     calibration_images: int = option(300, "the maximum number of images that --int8 is calibrated on", low=1)
     simplify: bool = option(False, "ONNX: fold constants and drop needless operators")
     opset: int = option(17, "ONNX: the operator set", low=12, high=20)

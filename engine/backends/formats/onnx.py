@@ -5,21 +5,28 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
+from ....utils.errors import InputError
 from ....utils.optional import require
 from ..exported import ExportedNetwork, unreadable, warn_unless_cpu
 from ..metadata import from_entries, to_entries
 from ..onnx_graph import build_onnx
+from ..onnx_int8 import MIN_OPSET, quantize_onnx
 from ..record import ExportFormat, ExportJob
 
 LOG_ERRORS_ONLY = 3
 
 
 def write_onnx(job: ExportJob, path: Path) -> None:
+    if job.precision == "int8" and job.options.opset < MIN_OPSET:
+        raise InputError(f"--int8 needs an --opset of {MIN_OPSET} or more for ONNX")
     dtype = torch.float16 if job.precision == "fp16" else torch.float32
     model = build_onnx(job, dtype)
     for key, value in to_entries(job.metadata).items():
         model.metadata_props.add(key=key, value=str(value))
-    path.write_bytes(model.SerializeToString())
+    if job.precision == "int8":
+        quantize_onnx(model, job.calibration, path)
+    else:
+        path.write_bytes(model.SerializeToString())
 
 
 class OnnxNetwork(ExportedNetwork):
@@ -36,6 +43,8 @@ class OnnxNetwork(ExportedNetwork):
         settings.log_severity_level = LOG_ERRORS_ONLY
         # Spinning between runs would take the cores that decode and write images.
         settings.add_session_config_entry("session.force_spinning_stop", "1")
+        # Without this, INT8 sums overflow on x86 CPUs that lack VNNI.
+        settings.add_session_config_entry("session.x64quantprecision", "1")
         try:
             session = runtime.InferenceSession(str(path), settings, providers=providers)
             images = session.get_inputs()[0]
@@ -59,6 +68,6 @@ FORMAT = ExportFormat(
     ending=".onnx",
     write=write_onnx,
     open=OnnxNetwork,
-    options=("batch_size", "dynamic", "half", "nms", "opset", "raw", "simplify"),
+    options=("batch_size", "dynamic", "half", "int8", "nms", "opset", "raw", "simplify"),
     packages=("onnx", "onnxruntime"),
 )

@@ -13,14 +13,15 @@ from torch import Tensor
 from ....data.files.yaml_files import read_yaml
 from ....utils.optional import require
 from ...devices import select_dtype
-from ..exported import CPU, ExportedNetwork, Shape, unreadable, warn_unless_cpu
+from ..exported import CHANNELS_LAST, CPU, ExportedNetwork, Shape, unreadable, warn_unless_cpu
 from ..metadata import JSON_FILE, from_entries, to_entries, to_json
 from ..onnx_graph import build_onnx
 from ..record import ExportFormat, ExportJob, ReadBatch
 
 if TYPE_CHECKING:
-    from openvino import ConstOutput, Model
+    from openvino import Model, Node, Output
 
+INT8_VALUES_PER_REGISTER = 64  # with AVX-512
 TYPE_NAMES = {torch.float32: "f32", torch.bfloat16: "bf16", torch.float16: "f16"}
 DTYPES = {name: dtype for dtype, name in TYPE_NAMES.items()}
 
@@ -46,16 +47,35 @@ def write_openvino(job: ExportJob, folder: Path) -> None:
 
 def _quantize(model: "Model", batches: Sequence[ReadBatch]) -> "Model":
     nncf = require("nncf", "--int8")
-    # If the input of a Pad were quantized, as in yolov3-tiny, the convolution after it would fall back to floats.
-    left_in_floats = nncf.IgnoredScope(names=list(_decoding_operations(model)), types=["Pad"], validate=False)
-    nncf.set_log_level(logging.ERROR)
-    return nncf.quantize(
-        model,
-        nncf.Dataset(batches, lambda read_batch: read_batch().numpy()),
-        preset=nncf.QuantizationPreset.MIXED,
-        subset_size=len(batches),
-        ignored_scope=left_in_floats,
-    )
+    left_in_floats = [*_decoding_operations(model), *_slow_in_int8(model)]
+    logger = logging.getLogger("nncf")
+    level = logger.level
+    logger.setLevel(logging.ERROR)
+    try:
+        return nncf.quantize(
+            model,
+            nncf.Dataset(batches, lambda read_batch: read_batch().numpy()),
+            preset=nncf.QuantizationPreset.MIXED,
+            subset_size=len(batches),
+            ignored_scope=nncf.IgnoredScope(names=left_in_floats, validate=False),
+        )
+    finally:
+        logger.setLevel(level)
+
+
+def _slow_in_int8(model: "Model") -> Iterator[str]:
+    """Name the operations of yolov3-tiny that are better quantized after than before.
+
+    A quantized Pad makes the next convolution fall back to floats. An INT8 pool is slow unless it fills a register.
+    """
+    for node in model.get_ordered_ops():
+        kind = node.get_type_name()
+        if kind == "Pad" or (kind == "MaxPool" and _channels(node) < INT8_VALUES_PER_REGISTER):
+            yield node.get_friendly_name()
+
+
+def _channels(node: "Node") -> int:
+    return node.get_output_partial_shape(0)[1].get_min_length()
 
 
 def _decoding_operations(model: "Model") -> Iterator[str]:
@@ -79,8 +99,11 @@ class OpenVinoNetwork(ExportedNetwork):
             "INFERENCE_PRECISION_HINT": TYPE_NAMES[select_dtype(amp, CPU)],
             "ENABLE_CPU_PINNING": False,  # two pinned processes would choose the same cores
         }
+        core = openvino.Core()
         try:
-            compiled = openvino.Core().compile_model(str(xml), "CPU", settings)
+            model = core.read_model(str(xml))
+            input_shape, output_shape = _shape(model.input(0)), _shape(model.output(0))
+            compiled = core.compile_model(_with_channels_last(model), "CPU", settings)
         except RuntimeError as error:
             raise unreadable(path, "an OpenVINO model", error) from error
 
@@ -88,17 +111,28 @@ class OpenVinoNetwork(ExportedNetwork):
         dtype = DTYPES.get(chosen_type, torch.float32)
         metadata_file = xml.with_suffix(".yaml")
         entries = read_yaml(metadata_file) if metadata_file.is_file() else {}
-        super().__init__(from_entries(entries), _shape(compiled.input(0)), _shape(compiled.output(0)), device, dtype)
+        super().__init__(from_entries(entries), input_shape, output_shape, device, dtype)
         self.compiled = compiled
 
     def infer(self, images: Tensor) -> list[Tensor]:
         # A request of its own lets threads share the network, and lets the result keep its memory without a copy.
         request = self.compiled.create_infer_request()
-        outputs = request.infer([images.contiguous().numpy()], share_inputs=True, share_outputs=True)
+        outputs = request.infer(
+            [images.permute(CHANNELS_LAST).contiguous().numpy()], share_inputs=True, share_outputs=True
+        )
         return [torch.from_numpy(output) for output in outputs.to_tuple()]
 
 
-def _shape(port: "ConstOutput") -> Shape:
+def _with_channels_last(model: "Model") -> "Model":
+    """Images come with channels last, and the first convolution reads them so. This saves two transpositions."""
+    openvino = require("openvino", "Running an OpenVINO model")
+    steps = openvino.preprocess.PrePostProcessor(model)
+    steps.input(0).tensor().set_layout(openvino.Layout("NHWC"))
+    steps.input(0).model().set_layout(openvino.Layout("NCHW"))
+    return steps.build()
+
+
+def _shape(port: "Output") -> Shape:
     return [side.get_length() if side.is_static else None for side in port.get_partial_shape()]
 
 

@@ -1,11 +1,13 @@
 """Raw exports: their outputs, and decoding them."""
 
 import json
+import subprocess
+import sys
 
 import numpy as np
 import pytest
 import torch
-from exports import IMAGES, PICTURES, assert_candidates, exported, lively_model
+from exports import IMAGES, PICTURES, ROOT, assert_candidates, exported, lively_model, needs, saved
 
 from yolov3 import DetectMultiBackend
 from yolov3.engine.backends.decoding import Decoder, describe_head, head_from
@@ -43,6 +45,8 @@ def test_a_raw_export_runs_like_any_other(tmp_path, include, options):
 def test_the_documented_formula_decodes_a_raw_export(tmp_path, names):
     model = lively_model(names=names)
     path = exported(model, tmp_path, "onnx", raw=True)
+    last_nodes = [node for node in require("onnx", "").load(path).graph.node if node.output[0].startswith("output")]
+    assert [node.op_type for node in last_nodes] == ["Conv", "Conv"]
     session = require("onnxruntime", "").InferenceSession(path)
     head = json.loads(session.get_modelmeta().custom_metadata_map["yolov3"])["raw_head"]
     assert (head["strides"], head["box_encoding"], head["anchors"][0][0]) == ([16, 32], "yolov5", [10, 14])
@@ -56,3 +60,15 @@ def test_the_documented_formula_decodes_a_raw_export(tmp_path, names):
             centre = (2 * x - 0.5 + column) * stride, (2 * y - 0.5 + row) * stride
             rows.append([*centre, (2 * w) ** 2 * anchors[anchor][0], (2 * h) ** 2 * anchors[anchor][1], *scores])
     np.testing.assert_allclose(rows, model(IMAGES[:1])[0][0], rtol=1e-3, atol=1e-3)
+
+
+@pytest.mark.cuda
+def test_a_raw_onnx_file_gives_its_boxes_on_the_chosen_device(tmp_path):
+    needs("onnx", "onnxruntime")
+    model = lively_model()
+    flags = ["--weights", saved(model, tmp_path), "--img", "64", "96", "--include", "onnx", "--raw"]
+    subprocess.run([sys.executable, ROOT / "export.py", *flags], check=True)
+    image_indices, rows = DetectMultiBackend(tmp_path / "net.onnx", "0").candidates(PICTURES, 0.6)
+    assert image_indices.is_cuda
+    assert rows.is_cuda
+    assert_candidates((image_indices.cpu(), rows.cpu()), model(IMAGES)[0], 0.6)

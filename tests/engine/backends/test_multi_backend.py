@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from copy import deepcopy
 
 import pytest
 import torch
@@ -100,3 +101,12 @@ def test_help_and_inference_import_nothing_slow(model, tmp_path):
         "assert not {'torchvision', 'torch._dynamo', 'ultralytics'} & set(sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", code, saved(model, tmp_path)], cwd=ROOT).returncode == 0
+
+
+def test_a_model_with_mirrored_classes_is_never_shown_a_mirrored_image(model, tmp_path):
+    unflipped = deepcopy(model)
+    unflipped.yaml["flip"] = False
+    expected, _ = unflipped(IMAGES, augment=True)
+    assert not torch.allclose(expected, model(IMAGES, augment=True)[0])
+    for weights in (Weights(unflipped), exported(unflipped, tmp_path, "torchscript", dynamic=True)):
+        assert_candidates(DetectMultiBackend(weights).candidates(PICTURES, 0.6, augment=True), expected, 0.6)

@@ -47,7 +47,8 @@ def test_a_wrong_export_is_not_saved(model, tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
-        ("--int8 --include onnx", "no effect without --include openvino"),
+        ("--int8", "no effect without --include onnx or openvino or tflite"),
+        ("--dynamic --include torchscript ncnn", "not ncnn"),
         ("--nms", "not torchscript"),
         ("--raw --nms --include onnx", "give one"),
         ("--batch-size 1024 --img 16384", "GB of memory"),

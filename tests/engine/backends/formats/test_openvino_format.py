@@ -5,7 +5,7 @@ import sys
 
 import cv2
 import pytest
-from exports import IMAGES, PICTURES, ROOT, lively_model, needs, saved
+from exports import IMAGES, PICTURES, ROOT, assert_no_paths, lively_model, needs, saved
 
 from yolov3 import DetectMultiBackend
 
@@ -34,5 +34,6 @@ def test_int8_is_close_and_nothing_reports_home(model, tmp_path):
         subprocess.run([sys.executable, "-c", code, *flags, "--include", "onnx", "openvino"], cwd=ROOT, check=True)
     assert not [path for path in (tmp_path / "home").rglob("*") if path.is_file()]
     path = tmp_path / "net_int8_openvino_model"
+    assert_no_paths(path)
     assert (path / "net.bin").stat().st_size < 0.3 * (tmp_path / "net.pt").stat().st_size
     assert 0 < (DetectMultiBackend(path)(IMAGES) - model(IMAGES)[0])[..., 4:].abs().mean() < 0.05

@@ -2,14 +2,15 @@
 
 import pytest
 import torch
-from exports import IMAGES, PICTURES, exported, lively_model
+from exports import IMAGES, PICTURES, assert_candidates, exported, lively_model
 
 from yolov3 import DetectMultiBackend
 
 
 @pytest.mark.filterwarnings("ignore:.*torch.jit")
-def test_the_graph_names_no_device(tmp_path):
-    module = torch.jit.load(exported(lively_model(), tmp_path, "torchscript"))
+@pytest.mark.parametrize("names", [("one",), ("one", "two")])
+def test_the_graph_names_no_device(tmp_path, names):
+    module = torch.jit.load(exported(lively_model(names=names), tmp_path, "torchscript"))
     assert "Device" not in str(module.inlined_graph)
 
 
@@ -23,13 +24,14 @@ def test_fp32_is_not_traced_as_tf32(tmp_path):
 
 
 @pytest.mark.cuda
-@pytest.mark.parametrize("raw", [False, True])
-@pytest.mark.parametrize("checked_on", ["cpu", "0"])
-def test_one_file_runs_on_the_cpu_and_on_cuda(tmp_path, checked_on, raw):
+@pytest.mark.parametrize(("raw", "checked_on"), [(False, "cpu"), (True, "0")])
+def test_one_file_runs_on_cuda_and_on_the_cpu(tmp_path, raw, checked_on):
+    """With TF32, it would differ by more than its check allows."""
     model = lively_model()
     path = exported(model, tmp_path, "torchscript", device=checked_on, raw=raw)
-    expected = model(IMAGES)[0]
-    for device in ("cpu", "0"):
+    expected, _ = model(IMAGES)
+    for device in ("0", "cpu"):
         backend = DetectMultiBackend(path, device)
-        torch.testing.assert_close(backend(IMAGES).cpu(), expected, rtol=0.05, atol=0.05)
-        assert len(backend.candidates(PICTURES, 0.0)[1]) == 5 * 90
+        torch.testing.assert_close(backend(IMAGES).cpu(), expected, rtol=2e-3, atol=2e-3)
+        image_indices, rows = backend.candidates(PICTURES, 0.6)
+        assert_candidates((image_indices.cpu(), rows.cpu()), expected, 0.6)
