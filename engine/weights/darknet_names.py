@@ -5,7 +5,7 @@ from pathlib import Path
 from ...data.layout.class_names import numbered_names, read_names_file
 from ...utils.class_lookup import NO_CLASS, class_positions, is_numbered
 from ...utils.console import log
-from ...utils.errors import InputError, first_few
+from ...utils.errors import InputError, counted, first_few
 
 
 def find_class_names(weights: Path, cfg: Path, count: int, given: list[str] | None) -> list[str]:
@@ -26,8 +26,8 @@ def find_class_names(weights: Path, cfg: Path, count: int, given: list[str] | No
     if listed:
         return listed
     log.warning(
-        f"{weights} does not name its {count} classes, so they are numbered. Save the names, one per line, as "
-        f"{cfg.with_suffix('.names')}, or give --data with {count} classes"
+        f"{weights} does not name its classes, so they are numbered. Save the names, one per line, as "
+        f"{cfg.with_suffix('.names')}, or give --data with {counted(count, 'class', 'classes')}"
     )
     return numbered_names(count)
 
@@ -39,7 +39,8 @@ def _names_called_alike(weights: Path, cfg: Path, count: int) -> list[str] | Non
             continue
         names = read_names_file(str(path))
         if len(names) != count:
-            raise InputError(f"{path} has {len(names)} names, but {weights} has {count} classes")
+            classes = counted(count, "class", "classes")
+            raise InputError(f"{path} has {counted(len(names), 'name')}, but {weights} has {classes}")
         return names
     return None
 

@@ -10,7 +10,7 @@ from ....models.yolo import Model
 from ....utils.class_lookup import NO_CLASS, class_positions, matched_by_order
 from ....utils.columns import Decoded
 from ....utils.console import log
-from ....utils.errors import InputError, first_few
+from ....utils.errors import InputError, counted, first_few
 from ...weights.checkpoint import Weights
 
 
@@ -87,7 +87,7 @@ class Transfer:
         message = (
             f"From the weights: {len(self.body)} of {len(_body(model).state_dict())} body tensors, "
             f"{len(self.scales)} of {model.head.nl} scales of the head, "
-            f"and {len(copied_classes)} of {model.nc} classes by {matched_by}"
+            f"and {len(copied_classes)} of {counted(model.nc, 'class', 'classes')} by {matched_by}"
         )
         new_names = [name for index, name in enumerate(model.names) if index not in copied_classes]
         if copied_classes and new_names:
