@@ -19,6 +19,7 @@ from typing import Any, Literal
 
 import torch
 
+from yolov3.engine.detection.predictor import Predictor
 {imports}
 
 def run({parameters}) -> {returned}:

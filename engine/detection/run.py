@@ -52,7 +52,13 @@ def detect(options: DetectOptions) -> DetectionRun:
 
 def _open_backend(options: DetectOptions) -> DetectMultiBackend:
     backend = DetectMultiBackend(
-        options.weights, options.device, data=options.data, fp16=options.half, amp=options.amp, cfg=options.cfg
+        options.weights,
+        options.device,
+        data=options.data,
+        fp16=options.half,
+        fuse=not options.plain_layers,
+        amp=options.amp,
+        cfg=options.cfg,
     )
     if options.data and not backend.needs_names:  # commands written for ultralytics/yolov3 often have it
         log.warning("--data is not used: these weights name their own classes")

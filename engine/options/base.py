@@ -15,6 +15,7 @@ OptionsType = TypeVar("OptionsType", bound="Options")
 DEFAULT_IMAGE_SIZE = 640
 MAX_IMAGE_SIZE = 16384
 DEVICE_TYPES = "str | int | torch.device"
+WEIGHTS_TYPES = "str | Path | torch.nn.Module | Predictor"
 # An option has these other names in every command that has it.
 ALIASES = {
     "imgsz": ("img", "img_size"),
@@ -109,5 +110,6 @@ class RunOptions(Options):
         "the precision; auto is bf16 where the device has it natively, fp16 on older CUDA cards, and otherwise off",
         choices=("auto", "bf16", "fp16", "off"),
     )
+    plain_layers: bool = option(False, "use torch's own layers: no faster CPU ones, and no folded BatchNorm")
     name: str = option("exp", "the run's folder inside --project; a number is added when it exists")
     exist_ok: bool = option(False, "write into the run's folder even when it exists")

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from ...utils.errors import InputError
-from .base import MAX_IMAGE_SIZE, RunOptions, check_half, check_sides, option
+from .base import MAX_IMAGE_SIZE, WEIGHTS_TYPES, RunOptions, check_half, check_sides, option
 
 DEFAULT_CONFIDENCE = 0.25
 DEFAULT_IOU = 0.45
@@ -15,7 +15,9 @@ class DetectOptions(RunOptions):
     """Find objects in images, videos and streams, and save them drawn or as data."""
 
     weights: list[str] = option(
-        ["best.pt"], "a checkpoint, Darknet weights or an export; several are an ensemble. best.pt is the newest run's"
+        ["best.pt"],
+        "a checkpoint, Darknet weights or an export; several are an ensemble. best.pt is the newest run's",
+        accepts=WEIGHTS_TYPES,
     )
     source: list[str] | None = option(
         None,

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ...utils.errors import InputError
-from .base import DEVICE_TYPES, MAX_IMAGE_SIZE, Options, check_sides, flag, option
+from .base import DEVICE_TYPES, MAX_IMAGE_SIZE, WEIGHTS_TYPES, Options, check_sides, flag, option
 from .detect import DEFAULT_CONFIDENCE, DEFAULT_IOU
 from .formats import FORMAT_NAMES
 
@@ -16,7 +16,9 @@ STEP_OF_SETTING = {"conf_thres": "nms", "iou_thres": "nms", "max_det": "nms", "c
 class ExportOptions(Options):
     """Convert weights for deployment. Each export is checked against the weights, and then saved beside them."""
 
-    weights: str = option("best.pt", "a checkpoint or Darknet weights; best.pt is the newest run's")
+    weights: str = option(
+        "best.pt", "a checkpoint or Darknet weights; best.pt is the newest run's", accepts=WEIGHTS_TYPES
+    )
     include: list[str] = option(["torchscript"], "the formats to write", choices=FORMAT_NAMES)
     cfg: str | None = option(None, "the .cfg of Darknet weights, when it is not beside them")
     data: str | None = option(

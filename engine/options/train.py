@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from ...utils.errors import InputError
-from .base import DEVICE_TYPES, MAX_IMAGE_SIZE, RunOptions, option
+from .base import DEVICE_TYPES, MAX_IMAGE_SIZE, WEIGHTS_TYPES, RunOptions, option
 
 DEMO_DEFAULTS = {"cfg": "yolov3-slim.yaml", "imgsz": 128, "epochs": 10, "cache": "ram"}
 
@@ -13,7 +13,7 @@ class TrainOptions(RunOptions):
     """Train a detector. Without --data, a small model is trained on generated shapes."""
 
     data: str | None = option(None, "a dataset YAML, Darknet .data file or folder, or a bundled name such as coco.yaml")
-    weights: str = option("", "weights to fine-tune; without them, training starts from scratch")
+    weights: str = option("", "weights to fine-tune; without them, training starts from scratch", accepts=WEIGHTS_TYPES)
     cfg: str = option("", "a model YAML or Darknet .cfg; without it, that of --weights, or else yolov3.yaml")
     hyp: str | None = option(None, "a hyperparameter file; without one, the recipe adapts to the size of the job")
     epochs: int = option(100, "the number of passes over the training images", low=1)

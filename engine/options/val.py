@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from ...utils.errors import InputError
-from .base import MAX_IMAGE_SIZE, RunOptions, check_half, option
+from .base import MAX_IMAGE_SIZE, WEIGHTS_TYPES, RunOptions, check_half, option
 
 LOWEST_CONFIDENCE = 0.001
 
@@ -12,7 +12,9 @@ LOWEST_CONFIDENCE = 0.001
 class ValOptions(RunOptions):
     """Score a detector on a dataset with COCO's AP."""
 
-    weights: list[str] = option(["best.pt"], "a checkpoint or an export; several form an ensemble")
+    weights: list[str] = option(
+        ["best.pt"], "a checkpoint or an export; several form an ensemble", accepts=WEIGHTS_TYPES
+    )
     data: str | None = option(None, "a dataset YAML, Darknet .data file or folder; without it, the checkpoint's own")
     cfg: str | None = option(None, "the .cfg of Darknet weights, unless it lies beside them")
     imgsz: int | None = option(

@@ -28,7 +28,7 @@ class Step:
     """Forward, loss and backward; then, unless the batch only accumulates, the optimizers and the EMA.
 
     A step with a non-finite gradient changes no weight, optimizer state, BatchNorm statistic or EMA weight, under any
-    precision. `objectives` add their terms to those of `loss`.
+    precision. `objectives` add their terms to those of `loss`. `plain_layers` keeps torch's own layers on a CPU.
     """
 
     def __init__(
@@ -40,6 +40,7 @@ class Step:
         dtype: torch.dtype,
         compile: bool = False,
         objectives: Sequence[Objective] = (),
+        plain_layers: bool = False,
     ) -> None:
         self.device = world.device
         self.ranks = world.size
@@ -61,7 +62,7 @@ class Step:
         self.losses = RunningLosses(self.criterion.names, self.device)
         if compile:
             model.features = torch.compile(model.features)  # type: ignore[method-assign]
-        elif self.device.type == "cpu":
+        elif self.device.type == "cpu" and not plain_layers:
             use_cpu_layers(model, dtype)
         self.network: nn.Module = model
         if world.size > 1:

@@ -44,7 +44,16 @@ class Trainer:
         self.folder = folder
         self.sampler = _build_sampler(setup, world)
         self.schedule = Schedule(setup.hyp, options.epochs, len(self.sampler), options.batch_size, options.cos_lr)
-        self.step = Step(setup.model, setup.loss, self.schedule, world, setup.dtype, options.compile, setup.objectives)
+        self.step = Step(
+            setup.model,
+            setup.loss,
+            self.schedule,
+            world,
+            setup.dtype,
+            options.compile,
+            setup.objectives,
+            options.plain_layers,
+        )
         self.validate = Validation(setup, world)
         self.checkpoints = Checkpointer(setup, self.step, world, folder)
         if saved:

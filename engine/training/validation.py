@@ -31,7 +31,7 @@ class _NetworkWithLoss:
     """Runs the network for `Inference`, and sums the loss terms from the same forward pass."""
 
     def __init__(self, model: Model, setup: Setup, device: torch.device) -> None:
-        self.network = for_inference(model, device, setup.dtype)
+        self.network = for_inference(model, device, setup.dtype, fuse=not setup.options.plain_layers)
         self.device = device
         self.dtype = setup.dtype
         self.loss = setup.loss

@@ -6,6 +6,7 @@ import pytest
 import torch
 from torch import nn
 
+from yolov3 import detect, train, val
 from yolov3.models.blocks import Conv
 from yolov3.models.cpu import batch_norm, chunks
 from yolov3.models.cpu import layers as cpu_layers
@@ -114,3 +115,19 @@ def test_a_frozen_batch_norm_keeps_its_statistics():
     plain.bn.eval()
     torch.testing.assert_close(CpuConv(plain)(images), plain(images))
     assert plain.bn.num_batches_tracked == 0
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("plain_layers", [False, True])
+def test_the_switch_keeps_torchs_layers_in_training_and_inference(quick, plain_layers):
+    used = set()
+    handle = nn.modules.module.register_module_forward_pre_hook(lambda module, _: used.add(type(module)))
+    with handle:
+        result = train.run(**quick | {"epochs": 1}, plain_layers=plain_layers)
+        assert (CpuConv in used) != plain_layers
+        used.clear()
+        val.run(weights=result.best, device="cpu", noplots=True, plain_layers=plain_layers)
+        assert (nn.BatchNorm2d in used) == plain_layers
+        used.clear()
+        detect.run(weights=result.best, device="cpu", nosave=True, plain_layers=plain_layers)
+        assert (nn.BatchNorm2d in used) == plain_layers
