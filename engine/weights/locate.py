@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from torch import nn
 
@@ -17,7 +18,7 @@ from ..runs import TRAINING_RUNS, newest_checkpoint
 from .checkpoint import Weights, from_checkpoint, read_checkpoint
 from .darknet import read_cfg, read_darknet
 from .formats import export_format
-from .modules import sources_of_model
+from .modules import is_backend, rebuild, unwrapped
 from .sniffing import darknet_header_size, is_cfg_checkpoint, pickled_classes
 from .ultralytics import read_pickled_model
 
@@ -70,8 +71,36 @@ def locate_sources(weights: WeightsSource | Iterable[WeightsSource]) -> list[Pat
         elif isinstance(source, str | os.PathLike):
             sources.append(locate_weights(source))
         else:
-            sources += sources_of_model(source)
+            sources += _sources_of_model(source)
     return sources
+
+
+def _sources_of_model(model: object) -> list[Path | Weights]:
+    """Return the weights of a model that was given in place of a file. A loaded ensemble has several."""
+    inner = unwrapped(model)
+    if inner is None:
+        raise InputError(
+            f"the weights given are of type {type(model).__name__}. Give a file's path, a `Model`, a model of "
+            "ultralytics/yolov3, or what `load` returns"
+        )
+    if is_backend(inner):
+        return [_loaded_source(inner, source) for source in inner.sources]
+    with as_input_error("the model given as weights"):
+        return [rebuild(inner)]
+
+
+def _loaded_source(backend: Any, source: Path | Weights) -> Path | Weights:
+    """Return what a DetectMultiBackend loaded, with the class names that it has now. Its own copy is no longer fp32."""
+    names = list(backend.names.values())
+    if isinstance(source, Path):
+        is_renamed = names != backend.members[0].metadata.names
+        if export_format(source) and is_renamed:
+            raise InputError(f"the classes of {source} were renamed, which an export cannot pass on. Give its path")
+        if not is_renamed and not is_darknet(source):
+            return source
+        source = read_weights(source, backend.cfg, names)
+    source.model.names = names
+    return source
 
 
 def is_darknet(path: Path) -> bool:

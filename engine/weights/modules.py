@@ -5,7 +5,6 @@ Stand-ins have a module's attributes but none of its methods, so both are read t
 """
 
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -15,7 +14,6 @@ from ...data.layout.class_names import numbered_names
 from ...models.blocks import Conv
 from ...models.spec import OPTIONAL_KEYS, REQUIRED_KEYS, Spec
 from ...models.yolo import Model
-from ...utils.errors import InputError, as_input_error
 from .checkpoint import Weights, empty_model, fill_model
 
 MAX_MODULES = 100_000
@@ -25,25 +23,16 @@ _WRAPPED_AS = ("model", "module", "_orig_mod", "ema")
 _COMPARED_SETTINGS = ("stride", "padding", "dilation", "kernel_size", "scale_factor", "mode", "eps", "add")
 
 
-def sources_of_model(model: object) -> list[Path | Weights]:
-    """Return the weights of a model that was given in place of a file. A loaded ensemble has several."""
-    inner = _unwrapped(model)
-    if inner is None:
-        raise InputError(
-            f"the weights given are a {type(model).__name__}. Give a file's path, a `Model`, a model of "
-            "ultralytics/yolov3, or what `load` returns"
-        )
-    if hasattr(inner, "weights_sources"):  # a DetectMultiBackend, whose own network is no longer in fp32
-        return inner.weights_sources()
-    with as_input_error("the model given as weights"):
-        return [rebuild(inner)]
+def is_backend(model: object) -> bool:
+    """Say whether this is our DetectMultiBackend, which this package lies below and cannot import."""
+    return {"members", "sources"} <= getattr(model, "__dict__", {}).keys()
 
 
-def _unwrapped(model: object) -> Any:
-    """Return the network or the loaded weights inside any wrappers, or None."""
+def unwrapped(model: object) -> Any:
+    """Return the network or the DetectMultiBackend inside any wrappers, or None."""
     for _ in range(MAX_DEPTH):
         attributes = getattr(model, "__dict__", {})
-        if "yaml" in attributes or hasattr(model, "weights_sources"):
+        if "yaml" in attributes or is_backend(model):
             return model
         children = attributes.get("_modules") or {}
         candidates = [children.get(name, getattr(model, name, None)) for name in _WRAPPED_AS]
@@ -54,7 +43,7 @@ def _unwrapped(model: object) -> Any:
 def rebuild(model: object) -> Weights:
     """Build a model from its YAML, with a copy of its tensors. Raises ValueError if its layers are any others."""
     try:
-        return _rebuild(_unwrapped(model))
+        return _rebuild(unwrapped(model))
     except (AttributeError, LookupError, TypeError, RuntimeError) as error:
         raise ValueError("it does not hold a model as ultralytics/yolov3 saves it, with its YAML and head") from error
 
