@@ -21,10 +21,10 @@ from PIL import Image
 from yolov3.data.files.scan_cache import SETTLING_SECONDS
 from yolov3.data.reading.read import read_dataset
 
-BOXES_AN_IMAGE = 860 / 118
+BOXES_PER_IMAGE = 860 / 118
 CLASSES = 80
 WIDTH, HEIGHT = 64, 48
-LINKS_A_FILE = 1000
+LINKS_PER_FILE = 1000
 
 TIMED = """
 import os, re, sys, time
@@ -45,17 +45,19 @@ def generate(root: Path, count: int) -> None:
     images.mkdir(parents=True)
     labels.mkdir(parents=True)
     document = {"images": [], "annotations": [], "categories": [{"id": n, "name": f"c{n}"} for n in range(CLASSES)]}
-    for index, box_count in enumerate(rng.poisson(BOXES_AN_IMAGE, count)):
+    for index, box_count in enumerate(rng.poisson(BOXES_PER_IMAGE, count)):
         image = images / f"{index:012}.jpg"
-        if index % LINKS_A_FILE:
-            os.link(images / f"{index - index % LINKS_A_FILE:012}.jpg", image)
+        if index % LINKS_PER_FILE == 0:
+            original = image
+            pixels = rng.integers(0, 256, (HEIGHT, WIDTH, 3), np.uint8)
+            Image.fromarray(pixels).save(original)
         else:
-            Image.fromarray(rng.integers(0, 256, (HEIGHT, WIDTH, 3), np.uint8)).save(image)
+            os.link(original, image)
         document["images"].append({"id": index, "file_name": image.name, "width": WIDTH, "height": HEIGHT})
         rows = []
-        for category, (x, y, w, h) in zip(
-            rng.integers(0, CLASSES, box_count).tolist(), rng.uniform(0.05, 0.5, (box_count, 4)).tolist(), strict=True
-        ):
+        classes = rng.integers(0, CLASSES, box_count).tolist()
+        boxes = rng.uniform(0.05, 0.5, (box_count, 4)).tolist()
+        for category, (x, y, w, h) in zip(classes, boxes, strict=True):
             rows.append(f"{category} {x + w / 2:.6f} {y + h / 2:.6f} {w:.6f} {h:.6f}\n")
             box = [round(value, 2) for value in (x * WIDTH, y * HEIGHT, w * WIDTH, h * HEIGHT)]
             label = {"id": len(document["annotations"]), "image_id": index, "category_id": category, "bbox": box}
@@ -87,13 +89,15 @@ def worker(dataset, epochs, results) -> None:
     sizes = []
     for _ in range(epochs):
         for index in range(len(dataset)):
-            str(dataset.paths[index]), dataset.targets(index)
+            str(dataset.paths[index])
+            dataset.targets(index)
         sizes.append(private_megabytes())
     results.put(sizes)
 
 
 def worker_memory(data: Path, workers: int, epochs: int = 3) -> str:
-    dataset, context = read_dataset(data), multiprocessing.get_context("fork")
+    dataset = read_dataset(data)
+    context = multiprocessing.get_context("fork")
     results = context.Queue()
     processes = [context.Process(target=worker, args=(dataset, epochs, results)) for _ in range(workers)]
     for process in processes:
@@ -101,7 +105,8 @@ def worker_memory(data: Path, workers: int, epochs: int = 3) -> str:
     sizes = np.max([results.get() for _ in processes], 0)
     for process in processes:
         process.join()
-    shared = sum(value.nbytes for value in vars(dataset).values() if isinstance(value, np.ndarray)) / 2**20
+    arrays = [value for value in vars(dataset).values() if isinstance(value, np.ndarray)]
+    shared = sum(array.nbytes for array in arrays) / 2**20
     own = ", ".join(f"{size:.1f}" for size in sizes)
     return f"{len(dataset):,} images: {shared:.0f} MB shared; each of {workers} workers adds {own} MB, by epoch"
 
@@ -112,7 +117,8 @@ def main() -> None:
     parser.add_argument("--peer", type=Path, help="a checkout of ultralytics/yolov3 to time on the same files")
     parser.add_argument("--workers", type=int, default=2)
     options = parser.parse_args()
-    checkout, memory = Path(__file__).resolve().parents[1], []
+    checkout = Path(__file__).resolve().parents[1]
+    memory = []
     print("| Images | Reader | Start | Wall, s | CPU, s | Peak MB |\n|---|---|---|---|---|---|")
     for count in options.images:
         with tempfile.TemporaryDirectory() as folder:

@@ -6,7 +6,27 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-OBJECTS_AN_IMAGE = 7  # as in COCO
+OBJECTS_PER_IMAGE = 7  # as in COCO
+BOX_SIDES = (0.03, 0.6)  # as shares of the image's sides
+CROP_WIDTH = 640
+CROP_HEIGHT = 480
+MAX_CROP_LEFT = 160
+MAX_CROP_TOP = 230
+
+
+def _random_crop(photo: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    left = rng.integers(MAX_CROP_LEFT)
+    top = rng.integers(MAX_CROP_TOP)
+    return photo[top : top + CROP_HEIGHT, left : left + CROP_WIDTH]
+
+
+def _random_labels(classes: int, rng: np.random.Generator) -> np.ndarray:
+    """Return (objects, 5) rows of class, cx, cy, w, h."""
+    low, high = np.log(BOX_SIDES)
+    sizes = np.exp(rng.uniform(low, high, (OBJECTS_PER_IMAGE, 2)))
+    labels = rng.integers(classes, size=OBJECTS_PER_IMAGE)
+    centres = rng.uniform(sizes / 2, 1 - sizes / 2)
+    return np.column_stack([labels, centres, sizes])
 
 
 def write_photos(folder: Path, train: int, val: int, classes: int, size: tuple[int, int] = (640, 480)) -> Path:
@@ -15,19 +35,17 @@ def write_photos(folder: Path, train: int, val: int, classes: int, size: tuple[i
     if folder.exists():
         return folder / "data.yaml"
     assets = Path(find_spec("ultralytics").origin).with_name("assets")
-    photos, rng = [cv2.imread(str(assets / name)) for name in ("bus.jpg", "zidane.jpg")], np.random.default_rng(0)
+    photos = [cv2.imread(str(assets / name)) for name in ("bus.jpg", "zidane.jpg")]
+    rng = np.random.default_rng(0)
     for split, count in (("train", train), ("val", val)):
-        for kind in ("images", "labels"):
-            (folder / kind / split).mkdir(parents=True)
+        images = folder / "images" / split
+        labels = folder / "labels" / split
+        images.mkdir(parents=True)
+        labels.mkdir(parents=True)
         for index in range(count):
-            left, top = rng.integers(160), rng.integers(230)
-            crop = cv2.resize(photos[index % 2][top : top + 480, left : left + 640], size)
-            cv2.imwrite(str(folder / "images" / split / f"{index}.jpg"), crop)
-            sizes = np.exp(rng.uniform(np.log(0.03), np.log(0.6), (OBJECTS_AN_IMAGE, 2)))
-            rows = np.column_stack(
-                [rng.integers(classes, size=len(sizes)), rng.uniform(sizes / 2, 1 - sizes / 2), sizes]
-            )
-            np.savetxt(folder / "labels" / split / f"{index}.txt", rows, "%.6g")
+            crop = _random_crop(photos[index % len(photos)], rng)
+            cv2.imwrite(str(images / f"{index}.jpg"), cv2.resize(crop, size))
+            np.savetxt(labels / f"{index}.txt", _random_labels(classes, rng), "%.6g")
     names = [f"thing{index}" for index in range(classes)]
     (folder / "data.yaml").write_text(f"path: {folder}\ntrain: images/train\nval: images/val\nnames: {names}\n")
     return folder / "data.yaml"

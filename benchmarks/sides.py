@@ -12,12 +12,30 @@ from pathlib import Path
 from typing import NamedTuple
 
 ROOT = Path(__file__).parents[1]
+WORKLOADS = ROOT / "benchmarks/workloads.py"
+WATCH_SECONDS = 0.01
+MAXRSS_PER_MEGABYTE = 2**20 if sys.platform == "darwin" else 2**10
 
 
 class Run(NamedTuple):
     seconds: float
     megabytes: float  # the peak of the largest process
     output: str
+
+    def last_number(self) -> float:
+        return float(self.output.split()[-1])
+
+
+def _wait(process: subprocess.Popen, watch: Callable[[], object] | None) -> float:
+    """Wait for a process to end, and return its peak memory in MB."""
+    flags = os.WNOHANG if watch else 0
+    while True:
+        pid, status, usage = os.wait4(process.pid, flags)
+        if pid:
+            process.returncode = os.waitstatus_to_exitcode(status)
+            return usage.ru_maxrss / MAXRSS_PER_MEGABYTE
+        watch()
+        time.sleep(WATCH_SECONDS)
 
 
 @dataclass(frozen=True)
@@ -40,26 +58,22 @@ class Side:
         with tempfile.TemporaryFile("w+", errors="replace") as log:
             started = time.perf_counter()
             process = subprocess.Popen(command, cwd=self.home, env=os.environ | env, stdout=log, stderr=log)
-            while not (ended := os.wait4(process.pid, os.WNOHANG if watch else 0))[0]:
-                watch()
-                time.sleep(0.01)
-            seconds, process.returncode = time.perf_counter() - started, os.waitstatus_to_exitcode(ended[1])
+            megabytes = _wait(process, watch)
+            seconds = time.perf_counter() - started
             log.seek(0)
             output = log.read()
         if process.returncode:
             sys.exit(f"{self.name} failed: {' '.join(command)}\n{output[-3000:]}")
-        return Run(seconds, ended[2].ru_maxrss / 1024 ** (2 if sys.platform == "darwin" else 1), output)
+        return Run(seconds, megabytes, output)
 
     def work(self, name: str, watch: Callable[[], object] | None = None, /, **keywords: object) -> Run:
         """Run a function of workloads.py."""
-        return self.python(
-            ROOT / "benchmarks/workloads.py", self.name, name, json.dumps(keywords, default=str), watch=watch
-        )
+        return self.python(WORKLOADS, self.name, name, json.dumps(keywords, default=str), watch=watch)
 
     def timed(self, name: str, **keywords: object) -> Run:
         """Run a work of workloads.py, and take the seconds of its call."""
         run = self.work(name, **keywords)
-        return run._replace(seconds=float(run.output.split()[-1]))
+        return run._replace(seconds=run.last_number())
 
     def script(self, name: str, *flags: object, watch: Callable[[], object] | None = None) -> Run:
         return self.work("script", watch, argv=[f"{name}.py", *map(str, flags)])
