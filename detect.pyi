@@ -6,6 +6,7 @@ from typing import Literal
 
 import torch
 
+from yolov3.engine.detection.predictor import Predictor
 from yolov3.engine.detection.run import DetectionRun
 
 def run(
@@ -14,7 +15,9 @@ def run(
     amp: Literal["auto", "bf16", "fp16", "off"] = "auto",
     name: str | Path = "exp",
     exist_ok: bool = False,
-    weights: str | Path | Sequence[str | Path] = ["best.pt"],
+    weights: str | Path | torch.nn.Module | Predictor | Sequence[str | Path | torch.nn.Module | Predictor] = [
+        "best.pt"
+    ],
     source: str | Path | Sequence[str | Path] | None = None,
     cfg: str | Path | None = None,
     data: str | Path | None = None,
@@ -31,6 +34,7 @@ def run(
     vid_stride: int = 1,
     track: bool = False,
     project: str | Path = "runs/detect",
+    plain_layers: bool = False,
     nosave: bool = False,
     save_txt: bool = False,
     save_conf: bool = False,
@@ -76,6 +80,7 @@ def run(
         vid_stride: use every Nth frame of a video or stream.
         track: give each object an id that follows it across frames.
         project: where runs are saved.
+        plain_layers: use torch's own layers: no faster CPU ones, and no folded BatchNorm.
         nosave: do not save drawn images and videos.
         save_txt: save labels/<stem>.txt, with a row of class cx cy w h for each detection.
         save_conf: add the confidence to the rows of `save_txt`.

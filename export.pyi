@@ -6,9 +6,11 @@ from typing import Literal
 
 import torch
 
+from yolov3.engine.detection.predictor import Predictor
+
 def run(
     *,
-    weights: str | Path = "best.pt",
+    weights: str | Path | torch.nn.Module | Predictor = "best.pt",
     include: Literal["ncnn", "onnx", "openvino", "tflite", "torchscript"]
     | Sequence[Literal["ncnn", "onnx", "openvino", "tflite", "torchscript"]] = ["torchscript"],
     cfg: str | Path | None = None,

@@ -6,6 +6,7 @@ from typing import Literal
 
 import torch
 
+from yolov3.engine.detection.predictor import Predictor
 from yolov3.engine.training.launch import TrainResult
 from yolov3.engine.training.reporting import Callback
 
@@ -17,13 +18,14 @@ def run(
     name: str | Path = "exp",
     exist_ok: bool = False,
     data: str | Path | None = None,
-    weights: str | Path = "",
+    weights: str | Path | torch.nn.Module | Predictor = "",
     cfg: str | Path = "",
     hyp: str | Path | None = None,
     epochs: int = 100,
     batch_size: int = 16,
     imgsz: int = 640,
     project: str | Path = "runs/train",
+    plain_layers: bool = False,
     resume: str | Path | bool | None = None,
     optimizer: Literal["SGD", "Adam", "AdamW", "Muon"] | None = None,
     cos_lr: bool = False,
@@ -69,6 +71,7 @@ def run(
         batch_size: images per batch, over all devices; -1 fits it to the GPU. Also called batch.
         imgsz: the side of a training image in pixels. Also called img or img_size.
         project: the folder that holds the runs.
+        plain_layers: use torch's own layers: no faster CPU ones, and no folded BatchNorm.
         resume: continue a last.pt or its run folder; without a value, the newest run.
         optimizer: the optimizer, in place of the recipe's.
         cos_lr: lower the learning rate along a cosine, not a line.

@@ -6,6 +6,7 @@ from typing import Literal
 
 import torch
 
+from yolov3.engine.detection.predictor import Predictor
 from yolov3.utils.metrics.scores import Metrics
 
 def run(
@@ -14,7 +15,9 @@ def run(
     amp: Literal["auto", "bf16", "fp16", "off"] = "auto",
     name: str | Path = "exp",
     exist_ok: bool = False,
-    weights: str | Path | Sequence[str | Path] = ["best.pt"],
+    weights: str | Path | torch.nn.Module | Predictor | Sequence[str | Path | torch.nn.Module | Predictor] = [
+        "best.pt"
+    ],
     data: str | Path | None = None,
     cfg: str | Path | None = None,
     imgsz: int | None = None,
