@@ -26,6 +26,7 @@ WeightsSource = str | Path | Weights | nn.Module
 
 RELEASE_URL = "https://github.com/ultralytics/yolov3/releases/download/v9.6.0/"
 RELEASED = ("yolov3.pt", "yolov3-spp.pt", "yolov3-tiny.pt")
+_BARE_NAME = re.compile(r"(?P<stem>best|last)[\w.]+/?")  # a run's checkpoint, or an export of it
 
 
 def locate_weights(name: str | Path) -> Path:
@@ -39,22 +40,25 @@ def locate_weights(name: str | Path) -> Path:
     path = Path(name).expanduser()
     if path.exists():
         return path
-    if str(name) in ("best.pt", "last.pt"):
-        if newest := newest_checkpoint(path.name):
-            log.info(f"Using {newest}, the newest run's {name}")
-            return newest
-        raise InputError(f"there is no {name} here or under {TRAINING_RUNS}. Train first, or give --weights a path")
-    if (bare := re.fullmatch(r"(best|last)[\w.]+/?", str(name))) and (newest := newest_checkpoint(f"{bare[1]}.pt")):
-        exported = newest.with_name(path.name)
-        if not exported.exists():
-            raise InputError(f"there is no {name} here, or beside {newest}")
-        log.info(f"Using {exported}, the newest run's {name}")
-        return exported
+    if bare := _BARE_NAME.fullmatch(str(name)):
+        return _in_newest_run(path.name, f"{bare['stem']}.pt")
     if str(name) in RELEASED:
         from ...data.files.download import download
 
         return download(RELEASE_URL + path.name, path)
     raise InputError(f"{name}: no such weights file. The names that download themselves are {', '.join(RELEASED)}")
+
+
+def _in_newest_run(name: str, checkpoint_name: str) -> Path:
+    """Return the file with this name beside the newest checkpoint, which may be that checkpoint itself."""
+    checkpoint = newest_checkpoint(checkpoint_name)
+    if not checkpoint:
+        raise InputError(f"there is no {name} here or under {TRAINING_RUNS}. Train first, or give --weights a path")
+    path = checkpoint.with_name(name)
+    if not path.exists():
+        raise InputError(f"there is no {name} here, or beside {checkpoint}")
+    log.info(f"Using {path}")
+    return path
 
 
 def locate_sources(weights: WeightsSource | Iterable[WeightsSource]) -> list[Path | Weights]:
