@@ -220,5 +220,3 @@ class Detect(nn.Module):
         centre = (centre + positions) * stride
         size = size * (anchors.float() * stride)
         return torch.cat([centre, size, scores], -1)
-
-    _decode = decode
