@@ -10,18 +10,15 @@ from ....utils.class_lookup import NO_CLASS
 from ....utils.columns import Label
 from .crops import CONTEXT, Crops, Cutout, cut_out, join_cutouts, map_in_threads
 
-SEARCHED_IMAGES = 24
+SEARCHED_IMAGES = 32
 TEMPLATE_SIDE = 16  # the image is reduced until the object is no larger
 MAX_SEARCH_SIDE = 192
 MIN_TEMPLATE_SIDE = 4
-NO_MATCH = -2.0  # below any correlation
+MIN_CORRELATION = 0.8  # the best of many places always resembles the template somewhat
 
 
 def crops_with_lookalikes(dataset: Dataset, images: Images, class_index: int) -> Crops | None:
-    """Return objects of one class and, as NO_CLASS, the unlabelled place most like the mirror image of each.
-
-    Where an image has no such mirror image, that place is only background, which the probe does not confuse.
-    """
+    """Return objects of one class and, as NO_CLASS, an unlabelled mirror image of each, or None if there is none."""
     rows = np.flatnonzero(dataset.is_trained() & (dataset.class_of_row() == class_index))
     rows = np.random.default_rng(0).permutation(rows)
     image_of_row = dataset.image_of_row()
@@ -45,9 +42,9 @@ def crops_with_lookalikes(dataset: Dataset, images: Images, class_index: int) ->
 
 
 def find_mirror_image(image: np.ndarray, box: np.ndarray, labelled: np.ndarray) -> np.ndarray | None:
-    """Return the box, centred outside the (n, 4) `labelled` ones, whose content is most like that of `box` mirrored.
+    """Return the box, centred outside the (n, 4) `labelled` ones, whose content looks like that of `box` mirrored.
 
-    Boxes are normalised cx, cy, w, h. There is none if the object is too small to search for, or fills the image.
+    Boxes are normalised cx, cy, w, h. Returns None if no place is like it, or the object is too small to search for.
     """
     centre, size = np.split(box.astype(float), 2)
     full_size = np.array(image.shape[1::-1])
@@ -64,9 +61,9 @@ def find_mirror_image(image: np.ndarray, box: np.ndarray, labelled: np.ndarray) 
 
     corners = xywh_to_xyxy(labelled) * np.tile(search_size, 2) - np.tile(template_size, 2) / 2
     for left, top, right, bottom in corners.round().clip(min=0).astype(int).tolist():
-        scores[top : bottom + 1, left : right + 1] = NO_MATCH
+        scores[top : bottom + 1, left : right + 1] = 0
     _, best_score, _, top_left = cv2.minMaxLoc(scores)
-    if best_score == NO_MATCH:
+    if best_score < MIN_CORRELATION:
         return None
     found_centre = (top_left + template_size / 2) / search_size
     return np.concatenate([found_centre, size])
