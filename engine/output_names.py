@@ -37,28 +37,39 @@ def _shortened(text: str) -> str:
     return text.encode(errors="replace")[:MAX_NAME_BYTES].decode(errors="ignore")
 
 
-def kept_name(name: str, folder: Path, ending: str = "") -> str:
-    """Return an input's name unchanged if `folder` can hold a file called `name + ending`, or else a safe name.
+class FileSystem:
+    """The names that an existing folder can hold. File systems differ, even on one machine, so it tries them out."""
 
-    File systems differ, even on one machine, so a name that some would refuse is tried out.
-    """
-    if safe_name(name) == name:
-        return name
-    with TemporaryDirectory(prefix=".", dir=folder) as trial:
-        try:
-            os.mkdir(os.path.join(trial, name + ending))
-        except OSError:
-            return safe_name(name)
-        was_altered = os.listdir(trial) != [name + ending]
-    return safe_name(name) if was_altered else name
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._verdicts: dict[str, bool] = {}
 
+    def kept_name(self, name: str, ending: str = "") -> str:
+        """Return an input's name unchanged if a file can be called `name + ending`, or else a safe name."""
+        if safe_name(name) == name:
+            return name
+        pattern = name + ending
+        if not _WINDOWS_DEVICE.fullmatch(pattern):
+            pattern = re.sub("[A-Za-z0-9]", "x", pattern)  # one trial then serves a folder full of timestamps
+        if pattern not in self._verdicts:
+            self._verdicts[pattern] = self._accepts(pattern)
+        return name if self._verdicts[pattern] else safe_name(name)
 
-def name_key(folder: Path) -> NameKey:
-    """Return how `folder` compares names: exactly, or whatever their case and Unicode form."""
-    with TemporaryDirectory(prefix=".", dir=folder) as trial:
-        Path(trial, "a").touch()
-        ignores_case = Path(trial, "A").exists()
-    return folded if ignores_case else str
+    @cached_property
+    def key(self) -> NameKey:
+        """How names are compared: exactly, or whatever their case and Unicode form."""
+        with TemporaryDirectory(prefix=".", dir=self._folder) as trial:
+            Path(trial, "a").touch()
+            ignores_case = Path(trial, "A").exists()
+        return folded if ignores_case else str
+
+    def _accepts(self, name: str) -> bool:
+        with TemporaryDirectory(prefix=".", dir=self._folder) as trial:
+            try:
+                os.mkdir(os.path.join(trial, name))
+            except OSError:
+                return False
+            return os.listdir(trial) == [name]  # Windows drops a final dot without a word
 
 
 def distinct(
@@ -105,14 +116,15 @@ def output_stems(sources: Sequence[Source], folder: Path, numbered: bool = False
     folders share a stem, every path keeps its folders. With `numbered`, images too leave room for numbers.
     """
     sources = [source for source in sources if source.kind != "broken"]
-    key = name_key(folder)
-    stems = {source: _own_stem(source, folder, numbered) for source in sources}
+    file_system = FileSystem(folder)
+    key = file_system.key
+    stems = {source: _own_stem(source, file_system, numbered) for source in sources}
 
     homes = {source: os.path.dirname(os.path.abspath(source.location)) for source in sources if source.local}
     different_stems = {key(stems[source]) for source in homes}
     different_places = {(home, key(stems[source])) for source, home in homes.items()}
     if len(different_places) > len(different_stems):
-        mirrored = _mirrored_folders(set(homes.values()), folder)
+        mirrored = _mirrored_folders(set(homes.values()), file_system)
         for source, home in homes.items():
             stems[source] = "/".join([*mirrored[home], stems[source]])
 
@@ -130,19 +142,20 @@ def image_stems(paths: Sequence[str], folder: Path) -> list[str]:
 def dataset_stems(sources: Sequence[Source], folder: Path) -> dict[Source, str]:
     """As `output_stems`, for a dataset with all its images in one folder: `a/1` becomes `a_1`."""
     stems = output_stems(sources, folder)
+    file_system = FileSystem(folder)
     names = [_CLASS_LIST_STEM]
     clips = [False]
     for source, stem in stems.items():
-        names.append(kept_name(_LOST_IN_LABELS.sub("_", stem), folder, _longest_ending(source, ".json")))
+        names.append(file_system.kept_name(_LOST_IN_LABELS.sub("_", stem), _longest_ending(source, ".json")))
         clips.append(source.kind != "image")
-    _, *names = distinct(names, clips=clips, key=name_key(folder))
+    _, *names = distinct(names, clips=clips, key=file_system.key)
     return dict(zip(stems, names, strict=True))
 
 
-def _own_stem(source: Source, folder: Path, numbered: bool) -> str:
+def _own_stem(source: Source, file_system: FileSystem, numbered: bool) -> str:
     if not source.local:
         return safe_name(source.stem)
-    return kept_name(source.stem, folder, _longest_ending(source, ".txt", numbered))
+    return file_system.kept_name(source.stem, _longest_ending(source, ".txt", numbered))
 
 
 def _longest_ending(source: Source, label_suffix: str, numbered: bool = False) -> str:
@@ -151,7 +164,7 @@ def _longest_ending(source: Source, label_suffix: str, numbered: bool = False) -
     return max(label_suffix, source.suffix, key=len)
 
 
-def _mirrored_folders(homes: set[str], folder: Path) -> dict[str, list[str]]:
+def _mirrored_folders(homes: set[str], file_system: FileSystem) -> dict[str, list[str]]:
     """Return the names on the way to each absolute path, from below the deepest folder that all of them share."""
     parts = {home: home.split(os.sep) for home in homes}
     shared = 0
@@ -159,7 +172,7 @@ def _mirrored_folders(homes: set[str], folder: Path) -> dict[str, list[str]]:
         if len(set(names_at_one_depth)) > 1:
             break
         shared += 1
-    return {home: [kept_name(name, folder) for name in parts[home][shared:] if name] for home in homes}
+    return {home: [file_system.kept_name(name) for name in parts[home][shared:] if name] for home in homes}
 
 
 class InputFiles:
