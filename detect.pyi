@@ -41,7 +41,7 @@ def run(
     save_crop: bool = False,
     save_json: bool = False,
     save_csv: bool = False,
-    save_dataset: Literal["yolo", "coco", "voc"] | None = None,
+    save_dataset: Literal["yolo", "coco", "voc", "labelme"] | None = None,
     visualize: bool = False,
     view_img: bool = False,
     line_thickness: int = 3,

@@ -1,5 +1,6 @@
 """The JSON per image of labelme and X-AnyLabeling: shapes with points in pixels, each read as the box around it."""
 
+import json
 import math
 import re
 import sys
@@ -15,8 +16,10 @@ from .annotations import Annotations, AnnotationsBuilder
 from .base import BoxFormat, PerImageFormat, ReadSettings
 from .geometry import Corners, box_around_points
 from .values import class_name, is_set, number, shown
+from .writing import DatasetWriter, LabelledImage
 
 PLACEHOLDER_NAMES = ("__ignore__", "_background_")  # labelme's own, for masks; they are not classes
+WRITTEN_VERSION = "5.0.0"  # of labelme, whose files ours follow
 # The numbers of points that each kind of shape with an area may have.
 _POINT_COUNTS: dict[str, Container[int]] = {
     "rectangle": (2, 4),
@@ -185,6 +188,34 @@ def _is_empty(file: str) -> bool:
 def _image_path(file: str) -> str:
     path = _parse(file).image_path
     return path if isinstance(path, str) else ""
+
+
+class LabelmeWriter(DatasetWriter):
+    """Each image with its JSON beside it, which is where labelme looks."""
+
+    IMAGE_FOLDER = "."
+
+    def add(self, image: LabelledImage) -> None:
+        shapes = []
+        for label, (left, top, right, bottom) in image.labels():
+            shape: dict[str, object] = {
+                "label": self.names[label],
+                "points": [[left, top], [right, bottom]],
+                "group_id": None,
+                "shape_type": "rectangle",
+                "flags": {},
+            }
+            shapes.append(shape)
+        document: dict[str, object] = {
+            "version": WRITTEN_VERSION,
+            "flags": {},
+            "shapes": shapes,
+            "imagePath": image.file_name,
+            "imageData": None,
+            "imageHeight": image.height,
+            "imageWidth": image.width,
+        }
+        (self.image_folder / f"{image.stem}.json").write_text(json.dumps(document))
 
 
 LABELME = PerImageFormat(

@@ -6,13 +6,18 @@ from ..files.paths import suffix
 from ..files.scan_cache import names_where
 from .base import PerImageFormat
 from .coco import CocoWriter
-from .labelme import LABELME
+from .labelme import LABELME, LabelmeWriter
 from .voc import VOC, VocWriter
 from .writing import DatasetWriter
 from .yolo import YOLO, YoloWriter
 
 PER_IMAGE_FORMATS = (YOLO, VOC, LABELME)
-WRITERS: dict[str, type[DatasetWriter]] = {"yolo": YoloWriter, "coco": CocoWriter, "voc": VocWriter}
+WRITERS: dict[str, type[DatasetWriter]] = {
+    "yolo": YoloWriter,
+    "coco": CocoWriter,
+    "voc": VocWriter,
+    "labelme": LabelmeWriter,
+}
 _BY_SUFFIX = {label_format.suffix: label_format for label_format in PER_IMAGE_FORMATS}
 
 

@@ -65,7 +65,7 @@ class DetectOptions(RunOptions):
     save_dataset: str | None = option(
         None,
         "save the images with the detections as labels in dataset/, and in review.csv the order to check them in",
-        choices=("yolo", "coco", "voc"),
+        choices=("yolo", "coco", "voc", "labelme"),
     )
     visualize: bool = option(False, "save each layer's feature maps, for every image and a video's first frame")
     view_img: bool = option(False, "show the results in a window; q stops")

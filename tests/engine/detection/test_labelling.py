@@ -9,7 +9,7 @@ from PIL import ExifTags, Image
 
 from yolov3 import InputError, detect, read_dataset
 
-FORMATS = ["yolo", "coco", "voc"]
+FORMATS = ["yolo", "coco", "voc", "labelme"]
 NAMES = ["no", "<a> & 'b'", "红细胞"]  # not sorted, and awkward in YAML and XML
 # By stem: x1, y1, x2, y2 and class of each label.
 EXPECTED = {
