@@ -130,7 +130,20 @@ class ExportedNetwork(Network):
         if self.batch_size and count < self.batch_size:
             filler = batch[-1:].expand(self.batch_size - count, -1, -1, -1)
             batch = torch.cat([batch, filler])
-        return [output[:count] for output in self.infer(batch)]
+        outputs = [output[:count] for output in self.infer(batch)]
+        self._check_output(outputs[0])
+        return outputs
+
+    def _check_output(self, output: Tensor) -> None:
+        """Some runtimes tell their shapes only by running, and the user may have edited the class names."""
+        columns = Decoded.FIRST_CLASS + self.class_count
+        if self.decoder is not None:
+            fits = output.shape[1] == self.decoder.anchor_count * columns
+        else:
+            fits = self.metadata.nms_conf is not None or output.shape[2:] == (columns,)
+        if not fits:
+            named = counted(self.class_count, "class", "classes")
+            raise InputError(f"the export's metadata names {named}, which does not fit its output {list(output.shape)}")
 
     def _check_room(self, detections: Tensor) -> None:
         last_row_is_used = detections[:, -1, Detection.CONFIDENCE].any()

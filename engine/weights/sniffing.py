@@ -7,6 +7,7 @@ from pathlib import Path
 import torch
 
 from ...utils.errors import InputError
+from .formats import export_format
 
 _DARKNET_VERSION = struct.Struct("<3I")  # major, minor, revision
 _MAX_DARKNET_VERSION = 999
@@ -55,6 +56,8 @@ def pickled_classes(path: Path) -> list[str]:
     start = _first_bytes(path, 64).lstrip()
     if not start:
         raise InputError(f"{path} is empty")
+    if export_format(path.parent) and not start.startswith(_ZIP_START):
+        raise InputError(f"{path} is part of an export, which can only be run. Give the weights that it was made from")
     for prefix, cause in _FOREIGN_STARTS.items():
         if start.startswith(prefix):
             raise InputError(f"{path} {cause}")

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 import torch
+import yaml
 from exports import IMAGES, NAMES, PICTURES, assert_candidates, exported, lively_model, needs
 
 from yolov3 import DetectMultiBackend, InputError, export
@@ -86,3 +87,15 @@ def test_the_exports_of_the_first_release_still_run(include):
     torch.testing.assert_close(backend(images), source.model.eval()(images)[0], rtol=1e-3, atol=1e-3)
     assert (list(backend.names.values()), backend.thresholds) == (source.model.names, source.thresholds)
     assert backend.run["data"] == source.run["data"]
+
+
+def test_names_may_be_edited_but_not_their_number(model, tmp_path):
+    folder = exported(model, tmp_path, "openvino", raw=True)
+    metadata = yaml.safe_load((folder / "net.yaml").read_text())
+    (folder / "net.yaml").write_text(yaml.safe_dump(metadata | {"names": ["a", "b", "c"]}))
+    assert DetectMultiBackend(folder).names == {0: "a", 1: "b", 2: "c"}
+    (folder / "net.yaml").write_text(yaml.safe_dump(metadata | {"names": ["a", "b"]}))
+    with pytest.raises(InputError, match="names 2 classes"):
+        DetectMultiBackend(folder)(IMAGES)
+    with pytest.raises(InputError, match="can only be run"):
+        export.run(weights=folder / "net.xml")
