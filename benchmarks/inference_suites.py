@@ -68,8 +68,8 @@ def _time_openvino(bench: Bench, model: str, side: Side) -> Run:
     folder = Path(tempfile.mkdtemp(dir=bench.scratch))
     weights = shutil.copy(_untrained(bench, model, 80), folder)
     if side is bench.ours:
-        flags = ["--include", "openvino", "--int8", "--data", write_photos(bench.scratch, 4, 4, 80)]
-        pattern = "*/*.xml"
+        flags = ["--include", "openvino", "--int8", "--raw", "--data", write_photos(bench.scratch, 4, 4, 80)]
+        pattern = "*_openvino_model"
     else:
         flags = ["--include", "onnx"]
         pattern = "*.onnx"

@@ -48,7 +48,7 @@ class Side:
     def python(self, *arguments: object, watch: Callable[[], object] | None = None) -> Run:
         """Run Python in this side's home. `watch` is called every 10 ms meanwhile."""
         env = {
-            "PYTHONPATH": str(self.home),
+            "PYTHONPATH": os.pathsep.join(filter(None, [str(self.home), os.environ.get("PYTHONPATH")])),
             "OMP_NUM_THREADS": str(self.threads),
             "YOLOV3_CACHE": str(self.scratch / "cache"),
             "YOLO_OFFLINE": "1",

@@ -33,12 +33,12 @@ def full_model_and_width(model):
     return model, 1.0
 
 
-def peer_model(model, classes):
+def peer_model(model, classes, **changes):
     from models.yolo import Model
 
     name, width = full_model_and_width(model)
     spec = yaml.safe_load(Path(f"models/{name}.yaml").read_text())
-    network = Model(spec | {"width_multiple": width}, nc=classes)
+    network = Model(spec | {"width_multiple": width} | changes, nc=classes)
     network.hyp = yaml.safe_load(Path(HYP).read_text())
     return network
 
@@ -199,9 +199,9 @@ def count_flops(side, model, batch):
     print(counter.get_total_flops())
 
 
-def save_untrained(side, model, classes, path):
+def save_untrained(side, model, classes, path, **changes):
     """Write the peer's kind of checkpoint, which both sides read."""
-    network = peer_model(model, classes)
+    network = peer_model(model, classes, **changes)
     network.nc = classes
     network.names = {index: f"thing{index}" for index in range(classes)}
     torch.save({"model": network.half(), "ema": None}, path)

@@ -28,13 +28,13 @@ def one_image(side, weights, image):
 
 
 def openvino(side, path):
-    """The exported network alone, on a 640x640 input, in OpenVINO's default precision."""
-    from yolov3.utils.optional import require
+    """A 640x640 input, in our OpenVINO folder or the peer's ONNX file."""
+    from benchmarks.exports import our_call, peer_call
 
-    openvino = require("openvino", "This benchmark")
-    request = openvino.Core().compile_model(path, "CPU").create_infer_request()
-    image = torch.rand(1, 3, 640, 640).numpy()
-    return lambda: request.infer(image)
+    image = torch.rand(1, 3, 640, 640)
+    if path.endswith(".onnx"):
+        return peer_call(path, image, torch.get_num_threads())
+    return our_call(path, "auto", image)
 
 
 def script(side, argv):
