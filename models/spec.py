@@ -1,7 +1,9 @@
 """Model YAML as plain data: finding it, reading it and checking its top level."""
 
 import ast
+import math
 import os
+import sys
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -117,6 +119,8 @@ def plain_data(value: object) -> Any:
         return {str(key): plain_data(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [plain_data(item) for item in value]
+    if isinstance(value, int) and abs(value) > sys.float_info.max:  # too long even to be shown in a message
+        return math.inf
     if isinstance(value, int | float | None):
         return value
     return shown(value)
