@@ -5,7 +5,8 @@ MAX_OBJECTS_AN_IMAGE = 100_000
 MAX_CLASSES = 50_000
 MAX_ANCESTORS = 100  # of one class, through `parents`
 
-MAX_YAML_BYTES = 2 * 2**20  # also a Darknet .data file or a list of class names
+MAX_DARKNET_TEXT_BYTES = 2 * 2**20  # a .cfg or a .data file
+MAX_YAML_BYTES = 8 * 2**20  # room for MAX_CLASSES names and their parents; also a list of class names
 MAX_YAML_VALUES = 500_000  # once aliases are expanded
 MAX_YAML_DEPTH = 50
 MAX_LABEL_FILE_BYTES = 64 * 2**20  # one image's .txt or .xml

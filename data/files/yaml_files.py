@@ -27,7 +27,9 @@ def read_yaml(path: str | Path) -> dict[str, Any]:
     text = read_text(path, MAX_YAML_BYTES)
     try:
         # YAML forbids tabs, and text pasted from a web page is indented with no-break spaces.
-        root = yaml.compose(text.expandtabs(_TAB_WIDTH).replace("\xa0", " "), yaml.SafeLoader)
+        root = yaml.compose(text.expandtabs(_TAB_WIDTH).replace("\xa0", " "), _CountingLoader)
+    except _TooManyValues:
+        raise InputError(f"{path}: has more than {MAX_YAML_VALUES:,} values") from None
     except yaml.MarkedYAMLError as error:
         raise InputError(_syntax_message(path, text, error)) from error
     except (yaml.YAMLError, ValueError, OverflowError) as error:
@@ -41,6 +43,24 @@ def read_yaml(path: str | Path) -> dict[str, Any]:
         raise converter.refuse(root, "expected `key: value` lines, with a space after the colon")
     converter.admit(root, depth=0)
     return converter.mapping(root, depth=1)
+
+
+class _TooManyValues(Exception):
+    pass
+
+
+class _CountingLoader(yaml.SafeLoader):
+    """Stops early in a file that is sure to be refused, since parsing is slow."""
+
+    node_count = 0
+
+    def compose_node(self, parent: yaml.Node | None, index: yaml.Node | int | None) -> yaml.Node:
+        is_key = isinstance(parent, yaml.MappingNode) and index is None
+        if not is_key:
+            self.node_count += 1
+        if self.node_count > MAX_YAML_VALUES:
+            raise _TooManyValues
+        return super().compose_node(parent, index)
 
 
 def _syntax_message(path: str | Path, text: str, error: yaml.MarkedYAMLError) -> str:

@@ -5,7 +5,7 @@ from pathlib import Path
 from ...utils.errors import InputError
 from ..files.paths import KEY_ALIASES, SPLITS
 from ..files.text import read_text
-from ..limits import MAX_YAML_BYTES
+from ..limits import MAX_DARKNET_TEXT_BYTES
 from .values import shown
 
 _YAML_KEYS = {"classes": "nc", "names": "names"} | {split: split for split in SPLITS} | KEY_ALIASES
@@ -14,7 +14,7 @@ _YAML_KEYS = {"classes": "nc", "names": "names"} | {split: split for split in SP
 def read_darknet_data(path: Path) -> dict[str, str]:
     """Return the settings that describe the dataset, under a dataset YAML's keys."""
     settings = {}
-    lines = read_text(path, MAX_YAML_BYTES).splitlines()
+    lines = read_text(path, MAX_DARKNET_TEXT_BYTES).splitlines()
     for line_number, line in enumerate(lines, 1):
         line = line.partition(" #")[0].strip()
         if not line or line.startswith(("#", ";")):

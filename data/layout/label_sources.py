@@ -76,7 +76,8 @@ class SplitReader:
             label_files = " or ".join(f"a{each.suffix} ({each.name})" for each in PER_IMAGE_FORMATS)
             message = (
                 f"{subject} has images but no labels. An image a.jpg needs {label_files}, beside it "
-                "or in a `labels` folder that mirrors `images`; or else a COCO JSON"
+                "or in a `labels` folder that mirrors `images`; or else a COCO JSON. To label images with a model, "
+                "run `detect.py --save-dataset yolo`"
             )
             clues = [problem for part in self.parts for _, problem in part.annotations.problems]
             images = [image for part in self.parts for image in part.images]

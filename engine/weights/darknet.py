@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from ...data.files.text import read_text
-from ...data.limits import MAX_YAML_BYTES
+from ...data.limits import MAX_DARKNET_TEXT_BYTES
 from ...models.darknet.blocks import DarknetConv
 from ...models.darknet.translation import Cfg, translate_cfg
 from ...models.spec import is_cfg
@@ -39,7 +39,7 @@ class _Files:
 
 def read_cfg(path: str | Path, for_training: bool = False) -> Cfg:
     """Return a .cfg's network and its input size."""
-    text = read_text(Path(path).expanduser(), MAX_YAML_BYTES)
+    text = read_text(Path(path).expanduser(), MAX_DARKNET_TEXT_BYTES)
     with as_input_error(path):
         return translate_cfg(text, for_training)
 

@@ -20,6 +20,13 @@ def test_aliases_and_merges(tmp_path):
     assert read_yaml(write(tmp_path / "a.yaml", text)) == {"base": {"a": "1", "b": "2"}, "a": "1", "b": "3"}
 
 
+def test_parsing_stops_at_the_limit_of_values(tmp_path, monkeypatch):
+    monkeypatch.setattr("yolov3.data.files.yaml_files.MAX_YAML_VALUES", 10)
+    assert len(read_yaml(write(tmp_path / "a.yaml", f"a: [{'x, ' * 8}]"))["a"]) == 8
+    with pytest.raises(InputError, match="more than 10 values"):
+        read_yaml(write(tmp_path / "a.yaml", "a:\n" + "- x\n" * 30 + "]not YAML"))
+
+
 def test_an_empty_file_has_no_keys(tmp_path):
     assert read_yaml(write(tmp_path / "a.yaml", "# nothing yet\n")) == {}
 
@@ -37,7 +44,7 @@ def test_an_empty_file_has_no_keys(tmp_path):
         ("a: &a [*a]", "refers to itself"),
         pytest.param("a: " + "[" * 100_000, "nested more than", id="deep"),
         pytest.param(ALIAS_BOMB, "expands to more than", id="aliases"),
-        pytest.param("#" * 3_000_000, "past the limit", id="large"),
+        pytest.param("#" * 9_000_000, "past the limit", id="large"),
     ],
 )
 def test_faults_are_refused_quickly(tmp_path, text, mention):
