@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ...utils.console import log
-from ...utils.errors import InputError, as_input_error
+from ...utils.errors import InputError, as_input_error, counted
 from ..dataset import Dataset
 from ..files.finder import Finder
 from ..files.paths import folders_of
@@ -47,8 +47,10 @@ class Scan:
         """Return one line with the split's counts and repairs."""
         dataset = self.dataset
         assert dataset is not None
-        objects = dataset.opens_trained_object().sum()
-        line = f"{self.split}: {len(dataset):,} images, {objects:,} objects, {len(dataset.names):,} classes"
+        images = counted(len(dataset), "image")
+        objects = counted(int(dataset.opens_trained_object().sum()), "object")
+        classes = counted(len(dataset.names), "class", "classes")
+        line = f"{self.split}: {images}, {objects}, {classes}"
         repairs = [f"{what}: {count:,}" for what, count in self.findings.repairs.items() if count]
         if repairs:
             line += f" ({', '.join(repairs)})"
@@ -70,7 +72,9 @@ class Scanner:
             if not description.names:
                 self.names = self._without_placeholders(self.names)
             if description.class_count not in (None, len(self.names)):
-                raise ValueError(f"says there are {description.class_count} classes, but {len(self.names)} have names")
+                raise ValueError(
+                    f"gives the number of classes as {description.class_count}, but names {len(self.names)}"
+                )
             if description.parents:
                 self._families = with_ancestors(description.parents, self.names)
         self._name_check = NameCheck(description, self.names, finder)
