@@ -7,8 +7,11 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from ...utils.errors import counted
 from ...utils.nms import dense_candidates
-from ..devices import network_input
+from ..devices import check_memory, network_input
+
+MIN_VALUES_PER_PIXEL = 12  # the input and the first feature maps of the narrowest bundled network
 
 
 @dataclass
@@ -37,6 +40,13 @@ class Network(nn.Module, ABC):
         self.device = device
         self.dtype = dtype
         self.class_count = len(metadata.names)  # an export may know this, and yet have no names
+        self.values_per_pixel: float = MIN_VALUES_PER_PIXEL  # what must be in memory at once, at the least
+
+    def check_fits(self, images: Tensor) -> None:
+        """Refuse a (batch, height, width, 3) input that is sure to exhaust the device's memory."""
+        count, height, width, _ = images.shape
+        needed = count * height * width * self.values_per_pixel * self.dtype.itemsize
+        check_memory(needed, self.device, f"a batch of {counted(count, 'image')} at {width}x{height} pixels")
 
     def prepare(self, images: Tensor) -> Tensor:
         """Turn (batch, height, width, 3) uint8 into this network's input."""

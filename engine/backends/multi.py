@@ -156,6 +156,7 @@ class DetectMultiBackend(nn.Module):
         self._check_input(images, channels_last=True)
         all_indices, all_rows = [], []
         for member in self.members:
+            member.check_fits(images)
             for view in _views(member, member.prepare(images), augment):
                 image_indices, rows = member.candidates(view.images, min_objectness)
                 if augment:

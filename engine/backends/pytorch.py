@@ -1,15 +1,18 @@
 """Running a PyTorch network for inference, on the fast path."""
 
+import math
 from copy import deepcopy
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from ...models.blocks import Conv
 from ...models.cpu.winograd import WinogradConv, suits_winograd, winograd_is_faster
 from ...models.yolo import Model
 from ..weights.checkpoint import Weights
 from .base import Metadata, Network
+
+NEXT_LAYER_SHARE = 0.25  # the smallest that the second feature map is beside the first, after a 2x2 pooling
 
 
 def for_inference(
@@ -44,11 +47,19 @@ def metadata_of(weights: Weights) -> Metadata:
     )
 
 
+def _values_per_pixel(model: Model) -> float:
+    """Return the size of the input, the first convolution's output and the next layer's, per input pixel."""
+    first = next(module for module in model.modules() if isinstance(module, nn.Conv2d))
+    output = first.out_channels / math.prod(first.stride)
+    return first.in_channels + output * (1 + NEXT_LAYER_SHARE)
+
+
 class TorchNetwork(Network):
     """A `Model` on the fast path."""
 
     def __init__(self, weights: Weights, device: torch.device, dtype: torch.dtype, *, copy: bool, fuse: bool) -> None:
         super().__init__(metadata_of(weights), device, dtype)
+        self.values_per_pixel = _values_per_pixel(weights.model)
         self.model = for_inference(weights.model, device, dtype, copy=copy, fuse=fuse)
 
     def forward(self, images: Tensor) -> tuple[Tensor, list[Tensor]]:

@@ -3,7 +3,7 @@ import os
 import pytest
 import torch
 
-from yolov3 import InputError, Model, train
+from yolov3 import InputError, Model, train, val
 from yolov3.engine import devices
 from yolov3.engine.training.memory import _kept_values_per_pixel, largest_batch
 
@@ -36,3 +36,12 @@ def test_a_batch_that_cannot_fit_is_refused_before_anything_is_written(quick, mo
     with pytest.raises(InputError, match=r"needs at least .* has 64 GiB\. Lower --batch-size or --img"):
         train.run(**quick | changes)
     assert not os.path.exists("runs")
+
+
+def test_val_refuses_images_that_cannot_fit_and_takes_any_batch_size(quick, monkeypatch):
+    best = train.run(**quick | {"epochs": 1}).best
+    assert val.run(weights=best, batch_size=10**9, noplots=True, device="cpu").images == 7
+    monkeypatch.setattr(devices, "SMALLEST_MEMORY", 0)
+    monkeypatch.setattr(devices, "memory_limit", lambda: 2**20)
+    with pytest.raises(InputError, match="needs at least"):
+        val.run(weights=best, imgsz=1024, noplots=True, device="cpu")

@@ -225,7 +225,7 @@ def test_where_names_come_from(path):
     assert DetectMultiBackend(path, data=path.with_name("data.yaml")).names == {0: "bike", 1: "cat"}
     assert names(["motorbike", "forklift"]) == ["motorbike", "猫"]
     path.with_name("net.names").write_text("only\n")
-    with pytest.raises(InputError, match=r"net\.names has 1 names"):
+    with pytest.raises(InputError, match=r"net\.names has 1 name,"):
         names()
 
 
