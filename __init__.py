@@ -5,10 +5,12 @@ from typing import TYPE_CHECKING
 
 __version__ = "0.1.0"
 __all__ = [
+    "Callback",
     "ComputeLoss",
     "DetectMultiBackend",
     "InputError",
     "Model",
+    "TrainingRun",
     "check",
     "detect",
     "export",
@@ -21,10 +23,12 @@ __all__ = [
 
 COMMANDS = ("train", "val", "detect", "export", "check")
 _HOMES = {
+    "Callback": ".engine.training.callbacks",
     "ComputeLoss": ".utils.loss",
     "DetectMultiBackend": ".engine.backends.multi",
     "InputError": ".utils.errors",
     "Model": ".models.yolo",
+    "TrainingRun": ".engine.training.callbacks",
     "load": ".engine.detection.predictor",
     "non_max_suppression": ".utils.nms",
     "read_dataset": ".data.reading.read",
@@ -35,6 +39,7 @@ if TYPE_CHECKING:
     from .data.reading.read import read_dataset
     from .engine.backends.multi import DetectMultiBackend
     from .engine.detection.predictor import load
+    from .engine.training.callbacks import Callback, TrainingRun
     from .models.yolo import Model
     from .utils.errors import InputError
     from .utils.loss import ComputeLoss

@@ -11,16 +11,16 @@ from yolov3.engine.options.train import TrainOptions
 from yolov3.engine.weights.as_files import weights_as_files
 
 if TYPE_CHECKING:
-    from yolov3.engine.training.launch import TrainResult
-    from yolov3.engine.training.reporting import Callback
+    from yolov3.engine.training.callbacks import Callbacks, TrainResult
 
 
 @takes_options(TrainOptions)
-def run(callback: Callback | None = None, **options: Any) -> TrainResult:
+def run(callback: Callbacks | None = None, **options: Any) -> TrainResult:
     """Train a detector. The options are named as the flags of train.py.
 
     Args:
-        callback: Called after each epoch with its row of results.csv as a dict.
+        callback: A `yolov3.Callback`, which follows the run and can stop it; a function, which gets each epoch's row
+            of results.csv as a dict; or a list of them.
         **options
 
     Returns:

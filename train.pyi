@@ -7,11 +7,10 @@ from typing import Literal
 import torch
 
 from yolov3.engine.detection.predictor import Predictor
-from yolov3.engine.training.launch import TrainResult
-from yolov3.engine.training.reporting import Callback
+from yolov3.engine.training.callbacks import Callbacks, TrainResult
 
 def run(
-    callback: Callback | None = None,
+    callback: Callbacks | None = None,
     *,
     device: str | int | torch.device | Sequence[int] = "",
     amp: Literal["auto", "bf16", "fp16", "off"] = "auto",
@@ -57,7 +56,8 @@ def run(
     """Train a detector. The options are named as the flags of train.py.
 
     Args:
-        callback: Called after each epoch with its row of results.csv as a dict.
+        callback: A `yolov3.Callback`, which follows the run and can stop it; a function, which gets each epoch's row
+            of results.csv as a dict; or a list of them.
         device: cpu, mps, 0, or several such as 0,1,2,3; without it, CUDA is used when present.
         amp: the precision; auto is bf16 where the device has it natively, fp16 on older CUDA cards, and otherwise
             off.

@@ -20,8 +20,9 @@ from ...utils.optional import require
 from ..options.base import flag
 from ..options.train import TrainOptions
 from ..runs import STUDY_FILE, RunLock, create_run_folder, refuse_search_folder, set_aside_earlier_run
+from .callbacks import RowFunction
 from .checkpointing import Diverged
-from .reporting import Callback, Row
+from .reporting import Row
 from .resuming import EXECUTION_OPTIONS, advice_for_resuming, named_place
 
 if TYPE_CHECKING:
@@ -30,7 +31,7 @@ if TYPE_CHECKING:
 else:
     optuna = require("optuna", "--evolve")
 
-Train = Callable[[TrainOptions, Callback], object]
+Train = Callable[[TrainOptions, RowFunction], object]
 
 # The search stays around the run's own recipe. SCALED values vary by a factor, and SHIFTED ones by the given offset.
 SCALED = ("lr0", "weight_decay", "box", "cls", "obj")

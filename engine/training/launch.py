@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -16,65 +16,34 @@ from ...utils.files import write_text
 from ...utils.process import reusing_freed_memory
 from ..devices import cudnn_tuning, explained_out_of_memory, select_devices
 from ..options.train import TrainOptions
-from ..runs import RunLock, checkpoint_path, create_run_folder, refuse_search_folder, set_aside_earlier_run
-from ..weights.checkpoint import read_checkpoint
+from ..runs import RunLock, create_run_folder, refuse_search_folder, set_aside_earlier_run
+from .callbacks import Callback, Callbacks, TrainResult, callback_list
 from .distributed import join_world, started_as_rank
 from .memory import check_batch_fits
 from .preparation import Setup, prepare
 from .relaunch import JobNotes, relaunch, reporting_to_launcher
-from .reporting import Callback
 from .resuming import MAY_CHANGE, advice_for_resuming, find_earlier_run, resumed_options
 from .trainer import Trainer
 
 
-@dataclass(frozen=True)
-class TrainResult:
-    """What `train.run` returns: where the run's files are, and how well its best weights score.
-
-    Attributes:
-        folder: The run's folder, such as `runs/train/exp`. After `evolve`, it is that of the best trial.
-
-    Example:
-        >>> result = train.run(data="data.yaml", epochs=3)
-        >>> print(result.metrics["ap50"])
-        >>> model = load(result.best)
-    """
-
-    folder: Path
-
-    @property
-    def best(self) -> Path:
-        """The path of best.pt, which holds the EMA weights of the epoch with the best validation score."""
-        return checkpoint_path(self.folder, "best.pt")
-
-    @property
-    def last(self) -> Path:
-        """The path of last.pt, which holds everything that is needed to resume the run."""
-        return checkpoint_path(self.folder, "last.pt")
-
-    @property
-    def metrics(self) -> dict[str, Any]:
-        """The best epoch's scores, read from best.pt. The keys are those of metrics.json, such as "ap50"."""
-        return read_checkpoint(self.best)["run"]["metrics"]
-
-
-def launch(options: TrainOptions, callback: Callback | None = None) -> TrainResult:
+def launch(options: TrainOptions, callback: Callbacks | None = None) -> TrainResult:
     """Carry out what the options ask for: a hyperparameter search, a run in several processes, or one in this one."""
+    callbacks = callback_list(callback)
     processes = len(select_devices(options.device))
     if options.evolve:
-        if processes > 1 or started_as_rank() or callback:
+        if processes > 1 or started_as_rank() or callbacks:
             raise InputError("--evolve runs its trials on one device, with no callback")
         from .evolve import evolve
 
         return TrainResult(evolve(options, launch))
     if processes > 1 and not started_as_rank():
-        if callback:
+        if callbacks:
             raise InputError("a callback cannot be passed to other processes. Start your own script with torchrun")
         return TrainResult(relaunch(options, processes))
-    return TrainResult(_train_in_this_process(options, callback))
+    return TrainResult(_train_in_this_process(options, callbacks))
 
 
-def _train_in_this_process(options: TrainOptions, callback: Callback | None) -> Path:
+def _train_in_this_process(options: TrainOptions, callbacks: list[Callback]) -> Path:
     notes = JobNotes.for_next_run()
     with (
         closing(RunLock()) as lock,
@@ -103,7 +72,7 @@ def _train_in_this_process(options: TrainOptions, callback: Callback | None) -> 
         del saved  # it is several times the size of the model
         fixed_shapes = not (options.multi_scale or options.rect)
         with cudnn_tuning(fixed_shapes):
-            trainer.run(callback)
+            trainer.run(callbacks)
     return run_folder
 
 

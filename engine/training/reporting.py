@@ -1,9 +1,9 @@
-"""What a run shows: results.csv, the console, TensorBoard, a callback and the plots."""
+"""What a run shows: results.csv, the console, TensorBoard and the plots."""
 
 import csv
 import io
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -24,7 +24,6 @@ if TYPE_CHECKING:
 
 Losses = dict[str, float]  # each term's mean, by name
 Row = dict[str, Any]  # one epoch of results.csv, by column
-Callback = Callable[[Row], object]
 
 AP50_COLUMN = "metrics/mAP_0.5"
 AP_COLUMN = "metrics/mAP_0.5:0.95"
@@ -92,9 +91,8 @@ class EpochBar:
 class Reporter:
     """Writes a run folder's reports. Only the main rank has one."""
 
-    def __init__(self, folder: Path, first_epoch: int, callback: Callback | None) -> None:
+    def __init__(self, folder: Path, first_epoch: int) -> None:
         self.folder = folder
-        self.callback = callback
         self.tensorboard: SummaryWriter | None = None
         if is_installed("tensorboard"):
             from torch.utils import tensorboard
@@ -126,8 +124,6 @@ class Reporter:
                 if column != "epoch" and value is not None:
                     self.tensorboard.add_scalar(column, value, row["epoch"])
             self.tensorboard.flush()
-        if self.callback:
-            self.callback(dict(row))
 
     def plot_start(self, dataset: Dataset, batch: Batch) -> None:
         """Draw the dataset's labels and the first batch."""

@@ -2,8 +2,9 @@
 
 import signal
 import time
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -18,12 +19,13 @@ from ...utils.metrics.table import format_table
 from ...utils.process import usable_cores
 from ..evaluation.writers import plot_validation, write_metrics
 from ..weights.checkpoint import from_checkpoint, read_checkpoint
+from .callbacks import Callback, TrainingRun
 from .checkpointing import NO_FITNESS, Checkpointer, Diverged
 from .distributed import World
 from .interruption import StopRequest, deferred_signals, stopped_by
 from .optim.optimizers import Schedule
 from .preparation import Setup
-from .reporting import Callback, EpochBar, Losses, Reporter, result_row
+from .reporting import EpochBar, Losses, Reporter, result_row
 from .step import Step
 from .validation import Validation, ValidationResult
 
@@ -61,12 +63,15 @@ class Trainer:
         self.position = self.checkpoints.position
         self.best: ValidationResult | None = None
         self.reporter: Reporter | None = None
+        self.callbacks: Sequence[Callback] = ()
+        self.public_run = TrainingRun(folder, asdict(options), asdict(setup.hyp), self.position.epoch)
 
-    def run(self, callback: Callback | None = None) -> None:
-        """Train to the end. `callback` gets each row of results.csv."""
+    def run(self, callbacks: Sequence[Callback] = ()) -> None:
+        """Train to the end, or until a callback stops the run. Only the main rank calls them."""
         started = time.monotonic()
         if self.world.is_main:
-            self.reporter = Reporter(self.folder, self.position.epoch, callback)
+            self.reporter = Reporter(self.folder, self.position.epoch)
+            self.callbacks = callbacks
         try:
             if self.reporter:
                 self.reporter.write_results(self.position.history)
@@ -76,6 +81,8 @@ class Trainer:
         finally:
             if self.reporter:
                 self.reporter.close()
+        for callback in self.callbacks:
+            callback.on_end(self.public_run)
         if stop.signal_number:  # it came too late to stop this run, but the caller must not start another
             raise stopped_by(stop.signal_number)
 
@@ -84,9 +91,13 @@ class Trainer:
             if not (self.options.resume or self.options.nosave):
                 self.checkpoints.save_last()
             batches = copied_ahead(loaded, self.world.device)
-            while not self.position.finished:
+            for callback in self.callbacks:
+                callback.on_start(self.public_run)
+            while not self.position.finished and not self._stopped_by_callback():
                 losses, summary = self._train_epoch(batches, stop)
                 self._end_epoch(losses, summary)
+                for callback in self.callbacks:
+                    callback.on_epoch(self.public_run, dict(self.position.history[-1]))
                 if not self.position.finished:
                     self._stop_if_asked(stop)
 
@@ -211,6 +222,15 @@ class Trainer:
         unsaved_seconds = time.monotonic() - self.checkpoints.last_saved_at
         if unsaved_seconds > SAVE_SECONDS and not self.options.nosave:
             self.checkpoints.save_last()
+
+    def _stopped_by_callback(self) -> bool:
+        """Say, alike on every rank, whether a callback has asked to stop. If so, leave a last.pt to resume from."""
+        if not self.world.all_reduce_max(int(self.public_run.stop_requested)):
+            return False
+        if self.options.nosave:
+            self.checkpoints.save_last()
+        log.info(f"Stopped by a callback after {counted(self.position.epoch, 'epoch')}")
+        return True
 
     def _stop_if_asked(self, stop: StopRequest) -> None:
         signal_number = self.world.all_reduce_max(stop.signal_number)
