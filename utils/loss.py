@@ -10,6 +10,8 @@ from .columns import Target
 from .loss_hyp import checked_hyp
 from .loss_inputs import (
     Predictions,
+    checked_labelled,
+    checked_regions,
     checked_targets,
     find_attribute,
     find_head,
@@ -18,7 +20,7 @@ from .loss_inputs import (
     raw_logits,
 )
 from .loss_terms import binary_loss, complete_iou, decode_boxes, split_logits
-from .matching import Assignment, Matches, assign, list_matches, merge_labels
+from .matching import Assignment, Matches, assign, covered_cells, list_matches, merge_labels
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -115,7 +117,9 @@ class ComputeLoss:
             raise ValueError(f"anchors must be (scales, anchors, 2) in pixels and strides (scales,), not {shapes}")
         return cls(_BareHead(in_pixels, stride, nc), hyp=hyp)
 
-    def __call__(self, preds: Predictions, targets: Tensor | None) -> tuple[Tensor, Tensor]:
+    def __call__(
+        self, preds: Predictions, targets: Tensor | None, labelled: Tensor | None = None, ignore: Tensor | None = None
+    ) -> tuple[Tensor, Tensor]:
         """Compute the loss of a batch.
 
         Args:
@@ -123,12 +127,16 @@ class ComputeLoss:
                 that holds them.
             targets: (n, 6): image, class, cx, cy, w, h, with the box normalised. Rows of one image with exactly the
                 same box are one object with several classes. Rows of zero size are padding.
+            labelled: (batch, classes) bool: the classes that each image's labels vouch for. Its objects are no
+                negative examples of the others. Without it, every image vouches for every class.
+            ignore: (m, 5): image, cx, cy, w, h of regions that are not taught as background, such as crowds and
+                unlabelled objects. Rows laid out as targets are taken too. Targets inside them are still trained.
 
         Returns:
             The sum of the terms times the batch size, (1,), and the detached box, objectness and class terms, (3,).
         """
         logits = raw_logits(preds, self.na, self.nc, self.strides)
-        matches = self.match(_grid_shapes(logits), len(logits[0]), targets, logits[0].device)
+        matches = self.match(_grid_shapes(logits), len(logits[0]), targets, logits[0].device, labelled, ignore)
         objectness = []
         matched = []
         for scale_logits, cells in zip(logits, matches.cells, strict=True):
@@ -138,7 +146,13 @@ class ComputeLoss:
         return self.score(objectness, torch.cat(matched), matches)
 
     def match(
-        self, grid_shapes: Sequence[Sequence[int]], batch_size: int, targets: Tensor | None, device: torch.device
+        self,
+        grid_shapes: Sequence[Sequence[int]],
+        batch_size: int,
+        targets: Tensor | None,
+        device: torch.device,
+        labelled: Tensor | None = None,
+        ignore: Tensor | None = None,
     ) -> Matches:
         """Match targets to cells and anchors. This needs no logits, so it can run before the model.
 
@@ -147,6 +161,8 @@ class ComputeLoss:
             batch_size: The number of images.
             targets: As for a call.
             device: Where the logits will be.
+            labelled: As for a call.
+            ignore: As for a call.
 
         Returns:
             The matches. Their `cells` say where `score` needs the box and class logits.
@@ -154,7 +170,15 @@ class ComputeLoss:
         objects = merge_labels(checked_targets(targets, batch_size, self.nc, device), self.nc)
         assignment = self._assign(grid_shapes, objects.targets)
         only_used = is_eager_cpu(objects.targets)
-        return list_matches(assignment, objects, self.anchors.float(), batch_size, only_used)
+        matches = list_matches(assignment, objects, self.anchors.float(), batch_size, only_used)
+        if labelled is not None:
+            vouched = checked_labelled(labelled, batch_size, self.nc, device)
+            matches = matches._replace(known_classes=vouched[matches.images] | matches.classes)
+        if ignore is not None:
+            regions = checked_regions(ignore, batch_size, device)
+            ignored = [covered_cells(regions, batch_size, height, width) for height, width in grid_shapes]
+            matches = matches._replace(ignored=ignored)
+        return matches
 
     def score(self, objectness: Sequence[Tensor], matched: Tensor, matches: Matches) -> tuple[Tensor, Tensor]:
         """Compute the loss from a sparse head's outputs.
@@ -230,18 +254,26 @@ class ComputeLoss:
         smoothed = matches.classes.float() * (self.cp - self.cn) + self.cn
         wanted = smoothed[:, None].expand_as(logits)
         losses = binary_loss(logits, wanted, self._class_pos_weight, self.hyp["fl_gamma"])
+        if matches.known_classes is not None:
+            losses = torch.where(matches.known_classes[:, None], losses, 0)
         return (losses.sum(-1) * matches.weights).sum() / self.nc
 
     def _objectness_loss(self, objectness: Sequence[Tensor], ciou: Tensor, matches: Matches) -> Tensor:
         """A prediction's target is the highest CIoU among its matches, and 0 if it has none."""
-        matched_ciou = torch.where(matches.weights > 0, ciou, 0)
-        ciou_per_scale = matched_ciou.split([len(cells) for cells in matches.cells])
+        counts = [len(cells) for cells in matches.cells]
+        is_match = matches.weights > 0
+        ciou_per_scale = torch.where(is_match, ciou, 0).split(counts)
+        is_match_per_scale = is_match.split(counts)
         losses = []
-        for logits, cells, scale_ciou in zip(objectness, matches.cells, ciou_per_scale, strict=True):
+        for scale, (logits, cells) in enumerate(zip(objectness, matches.cells, strict=True)):
             logits = logits.float()
-            rows = cells[:, None].expand_as(scale_ciou)
-            wanted = torch.zeros_like(logits).scatter_reduce_(0, rows, scale_ciou, "amax")
-            losses.append(binary_loss(logits, wanted, self._object_pos_weight, self.hyp["fl_gamma"]).mean())
+            wanted = _spread(ciou_per_scale[scale], cells, like=logits)
+            per_prediction = binary_loss(logits, wanted, self._object_pos_weight, self.hyp["fl_gamma"])
+            if matches.ignored is not None:
+                matched = _spread(is_match_per_scale[scale].float(), cells, like=logits) > 0
+                trained = matched | ~matches.ignored[scale][:, None]
+                per_prediction = torch.where(trained, per_prediction, 0)
+            losses.append(per_prediction.mean())
         per_scale = torch.stack(losses)
         loss = (per_scale * self.balance).sum()
         if self.autobalance and torch.is_grad_enabled():
@@ -299,6 +331,12 @@ class _BareHead(nn.Module):
         self.anchors = anchors_in_pixels / stride.view(-1, 1, 1)
         self.stride = stride
         self.nc = nc
+
+
+def _spread(values: Tensor, cells: Tensor, like: Tensor) -> Tensor:
+    """Put (k, anchors) values at their cells among (cells, anchors) zeros. Where several meet, the highest stays."""
+    rows = cells[:, None].expand_as(values)
+    return torch.zeros_like(like).scatter_reduce_(0, rows, values, "amax")
 
 
 def _strides_of(head: object, scales: int) -> list[float]:

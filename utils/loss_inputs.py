@@ -21,6 +21,11 @@ TARGET_RULE = (
     "each target is image, class, cx, cy, w, h: a whole image index below the batch size, a whole class index below "
     "the class count, and a box normalised to 0..1"
 )
+REGION_RULE = (
+    "each row is image, cx, cy, w, h, or a target's six columns, with a whole image index below the batch size and a "
+    "box normalised to 0..1"
+)
+BOX_COLUMNS = 4
 # A box may stick out of its image, but one that is given in pixels must not pass.
 MIN_COORDINATE = -1
 MAX_COORDINATE = 4
@@ -135,6 +140,32 @@ def checked_targets(targets: Tensor | None, batch_size: int, class_count: int, d
             f"target {row} is ({values}), with {batch_size} images and {class_count} classes: {TARGET_RULE}"
         )
     return targets
+
+
+def checked_regions(ignore: Tensor, batch_size: int, device: torch.device) -> Tensor:
+    """Return regions to ignore as fp32 (n, 6) targets of class 0. They are given with a class column or without."""
+    if not isinstance(ignore, Tensor):
+        raise ValueError(f"ignore must be a tensor, not {type(ignore).__name__}: {REGION_RULE}")
+    if ignore.numel() == 0:
+        return checked_targets(None, batch_size, 1, device)
+    if ignore.ndim != 2 or ignore.shape[1] not in (Target.COLUMNS - 1, Target.COLUMNS):
+        raise ValueError(f"ignore has the shape {tuple(ignore.shape)}: {REGION_RULE}")
+    images = ignore[:, Target.IMAGE, None]
+    boxes = ignore[:, -BOX_COLUMNS:]
+    regions = torch.cat([images, torch.zeros_like(images), boxes], 1)
+    try:
+        return checked_targets(regions, batch_size, 1, device)
+    except ValueError:
+        raise ValueError(f"ignore has a wrong row, with {batch_size} images: {REGION_RULE}") from None
+
+
+def checked_labelled(labelled: Tensor, batch_size: int, class_count: int, device: torch.device) -> Tensor:
+    """Return the mask of labelled classes as (batch, classes) bool on `device`."""
+    expected = (batch_size, class_count)
+    if not isinstance(labelled, Tensor) or labelled.shape != expected:
+        given = tuple(labelled.shape) if isinstance(labelled, Tensor) else type(labelled).__name__
+        raise ValueError(f"labelled must be a (batch, classes) mask, here a tensor of {expected}, not {given}")
+    return labelled.to(device, torch.bool, non_blocking=device.type != "cpu")
 
 
 def _valid_rows(targets: Tensor, batch_size: int, class_count: int) -> Tensor:

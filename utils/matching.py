@@ -8,6 +8,7 @@ from torch import Tensor
 from .columns import Target
 
 SLOTS = 3  # an object's own cell, its nearer horizontal neighbour and its nearer vertical one
+MATCHING_REACH = 1.0  # in cells: how far the centre of such a cell can be from the object's, along one axis
 
 
 class Objects(NamedTuple):
@@ -36,6 +37,9 @@ class Matches(NamedTuple):
     anchors: Tensor  # (k, anchors, 2) in cells
     classes: Tensor  # (k, nc) bool, multi-hot
     weights: Tensor  # (k, anchors): each match's share of its scale's mean
+    images: Tensor  # (k,): each match's image in the batch
+    known_classes: Tensor | None = None  # (k, nc) bool: which of `classes` are trained; None means all
+    ignored: list[Tensor] | None = None  # per scale, (batch * height * width,) bool: cells that are not background
 
 
 def merge_labels(targets: Tensor, class_count: int) -> Objects:
@@ -137,4 +141,29 @@ def list_matches(
         anchors=anchors[scale_of_match],
         classes=objects.classes[target_of_match],
         weights=weights.flatten(0, 2)[kept],
+        images=image[target_of_match],
     )
+
+
+def covered_cells(regions: Tensor, batch_size: int, height: int, width: int) -> Tensor:
+    """Return (batch * height * width,) bool: the cells that regions cover. Those are (n, 6), laid out as targets.
+
+    A region covers the cells whose centres it holds, and at least those that would be matched to an object of its
+    box. A region of zero size covers nothing, so it can serve as padding.
+    """
+    centre_x, centre_y = regions[:, Target.CENTRE].unbind(1)
+    region_width, region_height = regions[:, Target.SIZE].unbind(1)
+    columns = _covered_span(centre_x, region_width, width)  # (n, width)
+    rows = _covered_span(centre_y, region_height, height)  # (n, height)
+    in_image = regions[:, Target.IMAGE] == torch.arange(batch_size, device=regions.device)[:, None]  # (batch, n)
+    rows_per_image = in_image[:, None] & rows.T  # (batch, height, n)
+    regions_per_cell = rows_per_image.float() @ columns.float()
+    return regions_per_cell.flatten() > 0
+
+
+def _covered_span(centres: Tensor, sizes: Tensor, cell_count: int) -> Tensor:
+    """Return (n, cell_count) bool along one axis, for (n,) normalised centres and sizes."""
+    cell_centres = torch.arange(cell_count, device=centres.device) + 0.5
+    distances = (cell_centres - centres[:, None] * cell_count).abs()
+    reach = (sizes * cell_count / 2).clamp(min=MATCHING_REACH)
+    return (distances <= reach[:, None]) & (sizes > 0)[:, None]
