@@ -76,6 +76,7 @@ class Trainer:
             if self.reporter:
                 self.reporter.write_results(self.position.history)
             with deferred_signals(alone=self.world.size == 1) as stop:
+                self._rescore_best()
                 self._train(stop)
                 self._report_best(time.monotonic() - started)
         finally:
@@ -85,6 +86,18 @@ class Trainer:
             callback.on_end(self.public_run)
         if stop.signal_number:  # it came too late to stop this run, but the caller must not start another
             raise stopped_by(stop.signal_number)
+
+    def _rescore_best(self) -> None:
+        """Score a resumed run's best.pt again. The validation data may have changed, and new epochs compete with it."""
+        if self.position.best_fitness == NO_FITNESS:
+            return
+        path = self.checkpoints.best_path
+        checkpoint = self.world.from_leader(lambda: read_checkpoint(path))
+        model = from_checkpoint(checkpoint, path).model
+        self.best = self.validate(model.to(self.world.device))
+        is_ahead_of_last = checkpoint["run"]["epoch"] >= self.position.epoch  # a kill came between the two saves
+        if not is_ahead_of_last:
+            self.position.best_fitness = self.best.metrics.fitness
 
     def _train(self, stop: StopRequest) -> None:
         with closing(self._load_batches()) as loaded:
@@ -243,17 +256,12 @@ class Trainer:
         raise stopped_by(signal_number)
 
     def _best_result(self) -> ValidationResult:
-        """Return best.pt's validation, which has to be repeated if the best epoch came before a resume."""
-        path = self.checkpoints.best_path
-        if self.position.best_fitness == NO_FITNESS:
-            result = self.validate(self.step.ema.model)
-            self.checkpoints.save_weights(path, result.metrics)
-            return result
+        """Return best.pt's validation. A run that has no best.pt yet gets its last weights as that."""
         if self.best:
             return self.best
-        checkpoint = self.world.from_leader(lambda: read_checkpoint(path))
-        model = from_checkpoint(checkpoint, path).model
-        return self.validate(model.to(self.world.device))
+        result = self.validate(self.step.ema.model)
+        self.checkpoints.save_weights(self.checkpoints.best_path, result.metrics)
+        return result
 
     def _report_best(self, seconds: float) -> None:
         best = self._best_result()

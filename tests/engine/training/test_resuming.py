@@ -109,3 +109,13 @@ def test_advice_that_resume_would_refuse_leads_to_a_new_run(quick, monkeypatch):
     at_batch(monkeypatch, 6, exhaust)
     with pytest.raises(InputError, match=r"--batch-size and --imgsz cannot change.*--weights \S+last\.pt"):
         train.run(resume=True, epochs=2, device="cpu")
+
+
+def test_after_the_validation_labels_change_new_epochs_do_not_compete_with_the_old_score(quick):
+    folder = Path(shutil.copytree(quick["data"].parent, "data"))
+    first = train.run(**quick | {"data": folder / "data.yaml", "epochs": 3})
+    assert first.metrics["ap50"] > 0
+    for labels in (folder / "labels/val").iterdir():
+        labels.write_text("0 0.5 0.5 0.02 0.9")  # nothing like it is detected, so every epoch now ties at 0
+    train.run(resume=True, epochs=4, device="cpu")
+    assert checkpoint(first.folder, "best.pt")["run"]["epoch"] == 3
