@@ -136,6 +136,11 @@ class Dataset:
         """Return (rows,) bool: whether a row is trained on, which crowd and difficult boxes are not."""
         return self.kinds == Kind.OBJECT
 
+    def has_objects(self) -> np.ndarray:
+        """Return (images,) bool: whether an image has an object that is trained on. The others are backgrounds."""
+        images = self.image_of_row()[self.is_trained()]
+        return np.bincount(images, minlength=len(self)) > 0
+
     def opens_object(self) -> np.ndarray:
         """Return (rows,) bool: whether a row is the first label of its object."""
         boxes = self.labels[:, Label.BOX]

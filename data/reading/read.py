@@ -4,17 +4,21 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
+
 from ...models.bundled import PACKAGE, bundled_files, find_bundled
 from ...utils.console import log
-from ...utils.errors import InputError, as_input_error, counted, suggestion
+from ...utils.errors import InputError, counted, suggestion
 from ..dataset import Dataset
 from ..files.finder import Finder
 from ..files.paths import KEY_ALIASES, SPLITS, tidy
 from ..layout.description import Description, describe_file
 from ..layout.discovery import YAML_SUFFIXES, describe_folder
+from ..splitting.holdout import hold_out_for_scoring, hold_out_for_training
+from ..splitting.record import SplitRecord, box_keys
+from ..splitting.shared import warn_of_seen_images, warn_of_shared_images
 from .bundled import is_bundled, provide
 from .fetching import fetch_if_absent
-from .holdout import hold_out
 from .scanning import Scan, Scanner
 
 BUNDLED_FOLDER = PACKAGE / "data"
@@ -50,26 +54,54 @@ def read_dataset(data: str | Path, split: str = "train", skip_bad: bool = False)
     return dataset
 
 
-def read_training_splits(data: str | Path, skip_bad: bool = False, seed: int = 0) -> tuple[Dataset, Dataset]:
-    """Read (train, val). If the dataset has no val split, a share of the images, chosen by `seed`, is held out."""
+def read_training_splits(
+    data: str | Path, skip_bad: bool = False, record: SplitRecord | None = None, resuming: bool = False
+) -> tuple[Dataset, Dataset]:
+    """Read (train, val). If the dataset has no val split, a share of the images is held out.
+
+    `record` is that of the weights that the run starts or resumes from, and the run's split is added to it.
+    """
+    record = record or SplitRecord()
     description = describe_dataset(data)
+    source = str(description.source)
     if "val" in description.splits:
         train, val = read_splits(description, ["train", "val"], skip_bad)
+        has_shared_images = warn_of_shared_images(train, val, source)
+        if not has_shared_images:
+            warn_of_seen_images(val, "val", record)
+        record.add_run(trained=box_keys(train))
     else:
-        train, val = _read_with_holdout(description, skip_bad, seed)
+        (everything,) = read_splits(description, ["train"], skip_bad)
+        is_held_out = hold_out_for_training(everything, source, record, resuming)
+        train = everything.take(np.flatnonzero(~is_held_out))
+        val = _take_held_out(everything, is_held_out, description)
     if not train.class_counts().any():
-        raise InputError(f"{description.source}: the train split has no objects to learn from")
+        raise InputError(f"{source}: the train split has no objects to learn from")
     return train, val
 
 
-def read_scoring_split(data: str | Path, split: str, skip_bad: bool = False, seed: int = 0) -> Dataset:
-    """Read a split as training with `seed` saw it. That differs from `read_dataset` only if images are held out."""
+def read_scoring_split(
+    data: str | Path, split: str, skip_bad: bool = False, records: Sequence[SplitRecord] = ()
+) -> Dataset:
+    """Read a split to score, which differs from `read_dataset` only if images are held out.
+
+    `records` has one record per model of an ensemble. An image counts as held out if it is so for all of them.
+    """
+    records = records or [SplitRecord()]
     description = describe_dataset(data)
     holds_out = "train" in description.splits and "val" not in description.splits
     if holds_out and split in ("train", "val"):
-        train, val = _read_with_holdout(description, skip_bad, seed)
-        return train if split == "train" else val
+        (everything,) = read_splits(description, ["train"], skip_bad)
+        is_held_out = np.ones(len(everything), bool)
+        for record in records:
+            is_held_out &= hold_out_for_scoring(everything, str(description.source), record)
+        if split == "train":
+            return everything.take(np.flatnonzero(~is_held_out))
+        return _take_held_out(everything, is_held_out, description)
     (dataset,) = read_splits(description, [split], skip_bad)
+    if split != "train":
+        for record in records:
+            warn_of_seen_images(dataset, split, record)
     return dataset
 
 
@@ -170,9 +202,13 @@ def _problem_report(description: Description, problems: Sequence[str], advice: s
     return "\n  ".join(lines)
 
 
-def _read_with_holdout(description: Description, skip_bad: bool, seed: int) -> tuple[Dataset, Dataset]:
-    (everything,) = read_splits(description, ["train"], skip_bad)
-    with as_input_error(description.source):
-        train, val = hold_out(everything, seed)
-    log.info(f"There is no val split, so {len(val):,} of the {len(everything):,} images are held out (seed {seed})")
-    return train, val
+def _take_held_out(dataset: Dataset, is_held_out: np.ndarray, description: Description) -> Dataset:
+    val = dataset.take(np.flatnonzero(is_held_out))
+    if not val.has_objects().any():
+        raise InputError(
+            f"{description.source}: has no val split, and too few labelled images to hold any out. Copies count as one "
+            "image, and images that the weights were trained on are never held out. Add new images, or name a val "
+            "split in a dataset YAML"
+        )
+    log.info(f"There is no val split, so {len(val):,} of the {len(dataset):,} images are held out")
+    return val

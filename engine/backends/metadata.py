@@ -6,6 +6,7 @@ from dataclasses import asdict, fields
 from typing import Any
 
 from ...models.spec import literal
+from ..weights.upgrade import note_split_by_name
 from .base import Metadata
 
 JSON_KEY = "yolov3"
@@ -33,6 +34,7 @@ def from_entries(entries: Mapping[str, Any]) -> Metadata:
         known = {field.name: settings[field.name] for field in fields(Metadata) if settings.get(field.name) is not None}
         known["names"] = _read_names(entries.get("names", known.get("names", [])))
         known["stride"] = int(entries.get("stride", known.get("stride", DEFAULT_STRIDE)))
+        note_split_by_name(known.get("run", {}))
         return Metadata(**known)
     except (ValueError, TypeError, AttributeError) as error:
         raise ValueError(f"its metadata is damaged: {error}") from error

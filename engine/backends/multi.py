@@ -101,10 +101,18 @@ class DetectMultiBackend(nn.Module):
         self._warned_of_iou = False
 
     @cached_property
+    def runs(self) -> list[dict[str, Any]]:
+        """The record of each member's training run. An export has all of it only while its checkpoint is beside it."""
+        runs = []
+        for member, source in zip(self.members, self.sources, strict=True):
+            run = member.metadata.run
+            runs.append(whole_run(run, source) if isinstance(source, Path) else run)
+        return runs
+
+    @property
     def run(self) -> dict[str, Any]:
-        """The record of the training run. An export has all of it only while its checkpoint is beside it."""
-        run = self.members[0].metadata.run
-        return whole_run(run, self.path) if self.path else run
+        """The record of the training run; of an ensemble, the first."""
+        return self.runs[0]
 
     @property
     def model(self) -> Model | None:

@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from ...data.splitting.record import RUN_KEY, SplitRecord
 from ...utils.errors import InputError
 from ..weights.checkpoint import read_checkpoint
 from ..weights.formats import export_format
@@ -21,6 +22,7 @@ def shipped_run(run: Mapping[str, Any]) -> dict[str, Any]:
     if not run:
         return {}
     shipped = {key: run[key] for key in SHIPPED_RUN_KEYS if key in run}
+    shipped[RUN_KEY] = SplitRecord.from_run(run).for_export().to_entry()
     return shipped | {FINGERPRINT_KEY: _fingerprint(run)}
 
 

@@ -1,60 +1,34 @@
 """Decode every image, to find the damage that a header hides, and the images that splits share."""
 
-import hashlib
-from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+import numpy as np
 
-from ...data.files.bulk import or_error
-from ...data.images import read_image
-from ...utils.console import progress
-from ...utils.errors import InputError
-from ...utils.process import usable_cores
+from ...data.splitting.shared import find_copies, shared_images_warning
+from ...data.splitting.signatures import Signatures, read_signatures
 from .report import Report
 
-MAX_THREADS = 8
 
-
-def decode_images(report: Report) -> set[str]:
+def decode_images(report: Report, source: str) -> set[str]:
     """Add the damaged and the shared images to the report, and return the paths of the damaged ones."""
-    splits = {split: dataset.paths.tolist() for split, dataset in report.datasets.items()}
-    paths = []
-    for split_paths in splits.values():
-        paths += split_paths
-    paths = list(dict.fromkeys(paths))
-
-    digests = {}
-    damaged = set()
-    with ThreadPoolExecutor(min(usable_cores(), MAX_THREADS)) as pool:
-        results = pool.map(or_error(_pixel_digest), paths)
-        for path, result in zip(paths, progress(results, total=len(paths), desc="Decoding images"), strict=True):
-            if isinstance(result, InputError):
-                report.errors.append(str(result))
-                damaged.add(path)
-            else:
-                digests[path] = result
+    signatures = {}
+    damaged: dict[str, str] = {}
+    for split, dataset in report.datasets.items():
+        signatures[split] = read_signatures(dataset.paths.tolist(), f"{source} {split}")
+        damaged |= signatures[split].problems
+    report.errors += damaged.values()
     for split in ("val", "test"):
-        _add_shared_images(report, split, splits.get(split, []), splits.get("train", []), digests)
-    return damaged
+        if split in signatures and "train" in signatures:
+            _add_shared_images(report, split, signatures)
+    return set(damaged)
 
 
-def _pixel_digest(path: str) -> bytes:
-    pixels = read_image(path)
-    digest = hashlib.sha256(pixels.data)
-    digest.update(str(pixels.shape).encode())
-    return digest.digest()
-
-
-def _add_shared_images(
-    report: Report, split: str, paths: Sequence[str], train_paths: Sequence[str], digests: Mapping[str, bytes]
-) -> None:
-    in_train = {digests[path]: path for path in train_paths if path in digests}
-    pairs = [(in_train[digests[path]], path) for path in paths if digests.get(path) in in_train]
+def _add_shared_images(report: Report, split: str, signatures: dict[str, Signatures]) -> None:
+    train = report.datasets["train"]
+    other = report.datasets[split]
+    pairs = find_copies(train, other, signatures["train"], signatures[split])
     if not pairs:
         return
     report.shared_images += pairs
-    report.warnings.append(
-        f"{len(pairs):,} of {len(paths):,} {split} images are also in train, so {split} scores will be too high"
-    )
-    if paths != train_paths:
+    report.warnings.append(shared_images_warning(len(pairs), split, len(other)))
+    if not np.array_equal(train.paths, other.paths):
         for original, copy in pairs:
-            report.warnings.append(f"{copy}: is the same picture as {original}")
+            report.warnings.append(f"{copy}: is a copy or near copy of {original}")

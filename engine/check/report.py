@@ -22,7 +22,7 @@ class Report:
         datasets: Each split that could be read, by name, without its bad images.
         errors: The problems that stop training, unless `skip_bad` leaves their images out.
         warnings: What looks wrong, but does not stop training.
-        shared_images: Pairs of paths: an image in train, and its copy in val or test.
+        shared_images: Pairs of paths: an image in train, and its copy or near copy in val or test.
         anchor_recall: The share of the training objects, from 0 to 1, that match an anchor of `cfg`. It is None if
             there are no objects, or if the model gives only a number of anchors.
 

@@ -23,7 +23,7 @@ def check_dataset(options: CheckOptions) -> Report:
     folder = create_run_folder(options.project, options.name, options.exist_ok)
     report = Report(folder / "report.txt", datasets)
     _add_findings(report, scans)
-    damaged = decode_images(report)
+    damaged = decode_images(report, str(description.source))
 
     overview = [str(description.source)]
     overview += [scan.summary() for scan in scans if scan.dataset]

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from ...data.dataset import Dataset
-from ...utils.anchors import judge_anchors
+from ...utils.anchors import anchor_recall, judge_anchors
 from ...utils.errors import first_few
 from .report import Report
 
@@ -90,10 +90,10 @@ def describe_boxes(report: Report, sizes: np.ndarray, imgsz: int) -> list[str]:
 
 
 def describe_anchors(report: Report, dataset: Dataset, imgsz: int, anchors: np.ndarray, cfg: str) -> str:
-    """Say how many of the labels match one of the (n, 2) anchors of the model `cfg`, and which classes seldom do."""
+    """Say how many of the objects match one of the (n, 2) anchors of the model `cfg`, and which classes seldom do."""
     fit = judge_anchors(dataset.label_sizes(imgsz), anchors)
-    report.anchor_recall = fit.recall
-    line = f"Anchor fit: {fit.recall:.1%} of objects match an anchor of {cfg}"
+    report.anchor_recall = anchor_recall(dataset.box_sizes(imgsz), anchors)  # the fit counts each label of an object
+    line = f"Anchor fit: {report.anchor_recall:.1%} of objects match an anchor of {cfg}"
     if fit.neglected:
         line += f", but only {fit.describe_neglected(dataset.names)}"
     if not fit.is_good:

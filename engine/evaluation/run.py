@@ -10,6 +10,7 @@ from ...data.dataset import Dataset
 from ...data.loading.image_cache import Images
 from ...data.loading.scoring_loader import ScoringLoader
 from ...data.reading.read import read_scoring_split
+from ...data.splitting.record import SplitRecord
 from ...utils.class_lookup import NO_CLASS, class_positions
 from ...utils.console import log
 from ...utils.errors import InputError, counted, first_few
@@ -81,7 +82,8 @@ def _read_split(options: ValOptions, backend: DetectMultiBackend) -> Dataset:
         log.info(f"Using {data}, which the model was trained on")
     split = "val" if options.task == "speed" else options.task
     skip_bad = options.skip_bad or (not options.data and run.get("skip_bad", False))
-    dataset = read_scoring_split(data, split, skip_bad, run.get("seed", 0))
+    records = [SplitRecord.from_run(member_run) for member_run in backend.runs]
+    dataset = read_scoring_split(data, split, skip_bad, records)
 
     positions = class_positions(run.get("classes") or [], dataset.names)
     trained_classes = [position for position in positions if position != NO_CLASS]

@@ -1,6 +1,5 @@
 """What a run saves: best.pt and epochN.pt hold the EMA weights, and last.pt adds all that resuming needs."""
 
-import math
 import time
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -8,6 +7,8 @@ from typing import Any
 
 import torch
 
+from ...data.splitting.by_name import evenly_spaced
+from ...data.splitting.record import RUN_KEY
 from ...utils.console import log
 from ...utils.errors import InputError
 from ...utils.metrics.scores import Metrics
@@ -20,7 +21,6 @@ from .reporting import Row
 from .step import Step
 
 NO_FITNESS = -1.0  # below any score: there is no best.pt yet
-SAMPLE_IMAGES = 6
 RECORDED_OPTIONS = ("data", "seed", "classes", "single_cls", "skip_bad")  # what val.py needs to read the same data
 
 
@@ -104,9 +104,8 @@ class Checkpointer:
     def _run_record(self, metrics: Metrics | None) -> dict[str, Any]:
         """Return what every checkpoint says about the run that made it."""
         run = {name: getattr(self.setup.options, name) for name in RECORDED_OPTIONS}
-        paths = self.setup.val.dataset.paths
-        spacing = math.ceil(len(paths) / SAMPLE_IMAGES)
-        run["samples"] = paths[::spacing].tolist()
+        run["samples"] = evenly_spaced(self.setup.val.dataset.paths.tolist())
+        run[RUN_KEY] = self.setup.split_record.to_entry()
         run["epoch"] = self.position.epoch - 1
         run["metrics"] = metrics.as_dict() if metrics else None
         return run

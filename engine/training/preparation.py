@@ -11,18 +11,19 @@ from ...data.dataset import Dataset
 from ...data.hyp import Hyp, is_bundled_hyp, read_hyp
 from ...data.letterbox import padded_size
 from ...data.loading.image_cache import Images
+from ...data.splitting.record import SplitRecord
 from ...models.yolo import Model
 from ...utils.console import log
 from ...utils.errors import InputError
 from ...utils.loss import ComputeLoss
 from ..devices import describe, select_dtype
 from ..options.train import TrainOptions
-from ..weights.checkpoint import from_checkpoint
+from ..weights.checkpoint import Weights, from_checkpoint
 from .distributed import World
 from .invariance.decision import keep_classes_apart
 from .memory import cache_images, fit_batch_size
 from .objective import Objective
-from .setup.initial_model import freeze, initialise, untrained_model
+from .setup.initial_model import freeze, initialise, starting_weights, untrained_model
 from .setup.recipe import Job, Start, choose_hyp, class_weights, loss_hyp
 from .setup.splits import Splits, check_same_data, fingerprint, read_splits, use_demo
 
@@ -44,6 +45,7 @@ class Setup:
     dtype: torch.dtype
     multi_label: bool
     fingerprint: str  # of the training labels
+    split_record: SplitRecord  # of the images that this run and earlier ones trained on and held out
     objectives: list[Objective] = field(default_factory=list)  # loss terms besides those of `loss`
 
     @property
@@ -62,7 +64,14 @@ def prepare(options: TrainOptions, typed: dict[str, Any], world: World, saved: d
     is_demo = options.data is None
     if is_demo:
         use_demo(options)
-    splits = read_splits(options, world)
+    weights = None
+    if saved:
+        split_record = SplitRecord.from_run(saved["run"])
+    else:
+        _seed_torch(options.seed, world.device)  # a file with only a backbone gets random weights for the rest
+        weights = starting_weights(options)
+        split_record = SplitRecord.from_run(weights.run if weights else {})
+    splits = read_splits(options, world, split_record, resuming=saved is not None)
     train = splits.train
 
     if saved:
@@ -70,8 +79,7 @@ def prepare(options: TrainOptions, typed: dict[str, Any], world: World, saved: d
         model = from_checkpoint(saved, Path(str(options.resume))).model
         check_same_data(options, train, saved)
     else:
-        _seed_torch(options.seed, world.device)
-        hyp, model = _start_afresh(options, from_file, train, world, dtype)
+        hyp, model = _start_afresh(options, weights, from_file, train, world, dtype)
         if not options.weights and not is_demo and len(train) < FEW_IMAGES:
             log.info("With this few images, pretrained weights usually do much better: try --weights yolov3-tiny.pt")
     freeze(model, options.freeze)
@@ -99,6 +107,7 @@ def prepare(options: TrainOptions, typed: dict[str, Any], world: World, saved: d
         dtype=dtype,
         multi_label=multi_label,
         fingerprint=fingerprint(train),
+        split_record=split_record,
     )
 
 
@@ -123,10 +132,15 @@ def _seed_torch(seed: int, device: torch.device) -> None:
 
 
 def _start_afresh(
-    options: TrainOptions, from_file: dict[str, Any], train: Dataset, world: World, dtype: torch.dtype
+    options: TrainOptions,
+    weights: Weights | None,
+    from_file: dict[str, Any],
+    train: Dataset,
+    world: World,
+    dtype: torch.dtype,
 ) -> tuple[Hyp, Model]:
     """Return a new run's hyperparameters and model, and settle `options.imgsz` and `options.batch_size`."""
-    model, transfer = untrained_model(options, train.names, from_file.get("anchors", 0))
+    model, transfer = untrained_model(options, weights, train.names, from_file.get("anchors", 0))
     stride = model.max_stride
     side = _round_up(max(options.imgsz, 2 * stride), stride)
     if side != options.imgsz:

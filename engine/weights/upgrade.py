@@ -56,9 +56,19 @@ def add_hyp(name: str, value: object) -> UpgradeStep:
     return step
 
 
+def note_split_by_name(run: dict[str, Any]) -> None:
+    """Version 0.1.0 recorded no held-out images. It chose them by its seed and their names, and its runs keep those."""
+    if "seed" in run:
+        run.setdefault("split", {"seed": run["seed"]})
+
+
+def _keep_held_out_split(checkpoint: Checkpoint) -> None:
+    note_split_by_name(checkpoint["run"])
+
+
 # The steps that lead to each version from the one before, in order.
 STEPS: dict[int, list[UpgradeStep]] = {
-    2: [],
+    2: [_keep_held_out_split],
 }
 
 

@@ -26,12 +26,13 @@ OBJECTNESS_PRIOR_RANGE = (1e-4, 0.1)
 MAX_CLASS_PRIOR = 0.9
 
 
-def untrained_model(options: TrainOptions, names: list[str], anchor_count: float) -> tuple[Model, Transfer | None]:
-    """Return the network to train and, with `--weights`, what will carry over into it.
+def untrained_model(
+    options: TrainOptions, weights: Weights | None, names: list[str], anchor_count: float
+) -> tuple[Model, Transfer | None]:
+    """Return the network to train and, with starting `weights`, what will carry over into it.
 
     An `anchor_count` above 0 replaces the model's anchors by that many per scale.
     """
-    weights = _starting_weights(options)
     anchors = anchor_count or None
     if weights and (is_cfg(options.cfg) or not options.cfg):
         with as_input_error(options.weights):
@@ -57,7 +58,8 @@ def untrained_model(options: TrainOptions, names: list[str], anchor_count: float
     return model, transfer
 
 
-def _starting_weights(options: TrainOptions) -> Weights | None:
+def starting_weights(options: TrainOptions) -> Weights | None:
+    """Read `--weights`, if it is given."""
     if not options.weights:
         return None
     darknet_cfg = options.cfg if is_cfg(options.cfg) else None

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from ....data.dataset import Dataset
 from ....data.demo import demo_dataset
 from ....data.reading.read import locate_dataset, read_training_splits
+from ....data.splitting.record import SplitRecord
 from ....utils.class_lookup import NO_CLASS, class_positions
 from ....utils.console import log
 from ....utils.errors import InputError
@@ -33,10 +34,13 @@ def use_demo(options: TrainOptions) -> None:
     log.info("No --data was given, so this is the demo, on generated shapes")
 
 
-def read_splits(options: TrainOptions, world: World) -> Splits:
-    """Return the train and val splits. `options.data` becomes a full path, and `options.classes` names."""
+def read_splits(options: TrainOptions, world: World, record: SplitRecord, resuming: bool) -> Splits:
+    """Return the train and val splits, and add them to the `record` of the starting weights.
+
+    `options.data` becomes a full path, and `options.classes` becomes names.
+    """
     options.data = str(locate_dataset(str(options.data)))
-    train, val = _read_on_every_rank(options, world)
+    train, val = _read_on_every_rank(options, world, record, resuming)
     train_as_read = train
     trained_as = list(range(len(train.names)))
     if options.classes:
@@ -59,11 +63,13 @@ def read_splits(options: TrainOptions, world: World) -> Splits:
     return Splits(train, val, train_as_read, trained_as)
 
 
-def _read_on_every_rank(options: TrainOptions, world: World) -> tuple[Dataset, Dataset]:
+def _read_on_every_rank(
+    options: TrainOptions, world: World, record: SplitRecord, resuming: bool
+) -> tuple[Dataset, Dataset]:
     """Let each machine's first rank download and scan. The others wait, and then find its cache."""
     if world.local_rank > 0:
         world.barrier()
-    splits = read_training_splits(str(options.data), options.skip_bad, options.seed)
+    splits = read_training_splits(str(options.data), options.skip_bad, record, resuming)
     if world.local_rank == 0:
         world.barrier()
     return splits

@@ -5,24 +5,7 @@ import pytest
 from dataset_builders import NAMES, lay_out, refusal, write, yolo_dataset
 
 from yolov3 import InputError, read_dataset
-from yolov3.data.reading.read import locate_dataset, read_scoring_split, read_training_splits
-
-
-def test_a_flat_folder_holds_out_the_same_images_for_training_and_scoring(tmp_path):
-    def names(dataset):
-        return {Path(path).name for path in dataset.paths}
-
-    lay_out(
-        tmp_path / "flat", " ".join(f"p{n}.rf.{k}.{end}" for n in range(20) for k in "xy" for end in ("jpg", "xml"))
-    )
-    train, val = read_training_splits(tmp_path / "flat", seed=3)
-    assert (len(train), len(val)) == (32, 8)
-    assert {name.split(".")[0] for name in names(train)}.isdisjoint(name.split(".")[0] for name in names(val))
-    moved = (tmp_path / "flat").rename(tmp_path / "moved")
-    assert names(read_scoring_split(moved, "val", seed=3)) == names(val)
-    assert names(read_scoring_split(moved, "train", seed=3)) == names(train)
-    assert names(read_scoring_split(moved, "val", seed=4)) != names(val)
-    assert len(read_dataset(moved)) == 40
+from yolov3.data.reading.read import locate_dataset, read_training_splits
 
 
 def test_training_needs_objects_on_both_sides(tmp_path):

@@ -1,9 +1,11 @@
 import numpy as np
 import pytest
 from dataset_builders import ROWS, YAML, labelled, write, yolo_dataset
+from flat_folders import save_copy, save_scenes
 from PIL import Image
 
 from yolov3 import check
+from yolov3.data.limits import MAX_CLASSES
 
 
 @pytest.fixture(autouse=True)
@@ -51,3 +53,21 @@ def test_the_same_picture_in_train_and_val_is_found_in_any_format(tmp_path):
     report = check.run(data=data, noplots=True)
     assert report.shared_images == [tuple(map(str, twins))]
     assert not report.errors
+
+
+def test_a_resized_copy_in_test_is_found(tmp_path):
+    save_scenes(tmp_path / "set" / "train", range(5))
+    save_scenes(tmp_path / "set" / "test", range(5, 8))
+    original = tmp_path / "set" / "train" / "2.png"
+    copy = save_copy(original, tmp_path / "set" / "test" / "small.jpg", side=32)
+    assert check.run(data=tmp_path / "set", noplots=True).shared_images == [(str(original), str(copy))]
+
+
+@pytest.mark.slow
+def test_the_most_classes_that_a_dataset_may_have(tmp_path, caplog):
+    rows = "".join(f"{index} {0.2 + index / 1e5} 0.5 0.1 0.1\n" for index in range(MAX_CLASSES))
+    write(tmp_path / "set" / "names.txt", "".join(f"species {index}\n" for index in range(MAX_CLASSES)))
+    data = yolo_dataset(tmp_path / "set", rows, "train: images/train\nval: images/val\nnames: names.txt")
+    report = check.run(data=data)
+    assert not report.errors and "49999 species 49999" in report.file.read_text()
+    assert len(caplog.text) < 20_000 and report.file.with_name("labels.jpg").exists()
