@@ -87,6 +87,8 @@ def check_same_data(options: TrainOptions, train: Dataset, saved: dict[str, Any]
     if fingerprint(train) == saved["training"]["fingerprint"]:
         return
     trained_on = saved["run"]["data"]
-    if options.data != trained_on:
+    # A copy of the dataset in which a file is damaged differs by the images that --skip-bad now leaves out.
+    starts_skipping = options.skip_bad and not saved["run"]["skip_bad"]
+    if options.data != trained_on and not starts_skipping:
         raise InputError(f"--data conflicts with the run being resumed, which trained on {trained_on}")
     log.warning("the training labels have changed since the run was saved; it continues on the new ones")

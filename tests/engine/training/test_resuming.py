@@ -89,14 +89,17 @@ def test_a_checkpoint_of_a_later_format_asks_for_an_upgrade(tmp_path):
         load(tmp_path / "new.pt")
 
 
-def test_resume_takes_the_skip_bad_that_it_advises(quick):
-    folder = Path(shutil.copytree(quick["data"].parent, "data"))
-    train.run(**quick | {"data": folder / "data.yaml", "epochs": 1})
+@pytest.mark.parametrize("place", ["data", "moved"])
+def test_resume_takes_the_skip_bad_that_it_advises(quick, place):
+    shutil.copytree(quick["data"].parent, "data")
+    train.run(**quick | {"data": "data/data.yaml", "epochs": 1})
+    folder = Path("data").rename(place)
+    resume = {"resume": True, "epochs": 2, "device": "cpu", "data": folder / "data.yaml"}
     (folder / "images/train/0003.png").write_text("damaged")
     with pytest.raises(InputError, match="--skip-bad") as error:
-        train.run(resume=True, epochs=2, device="cpu")
+        train.run(**resume)
     assert "cannot change" not in str(error.value)
-    result = train.run(resume=True, epochs=2, device="cpu", skip_bad=True, amp="off", cache=True)
+    result = train.run(**resume, skip_bad=True, amp="off", cache=True)
     run = checkpoint(result.folder)["run"]
     assert run["epoch"] == 1 and run["skip_bad"]
 
