@@ -73,6 +73,9 @@ class Dataset:
         areas: (rows,) float32 in pixels: COCO's `area` where it is given, and otherwise the area of the box.
         image_ids: (images,) the ids that a COCO JSON gives its images, if the labels came from one.
         category_ids: The id of each class in COCO results, if that is not its index.
+        origins: (images,) the row of `vouched` that applies to each image: the dataset that it came from.
+        vouched: (datasets, classes) bool: the classes whose objects each of those labels. An object of another class
+            may be in an image without a label. Both are None if every image is labelled with every class.
 
     Example:
         >>> dataset = read_dataset("path/to/export", split="val")
@@ -90,6 +93,8 @@ class Dataset:
     areas: np.ndarray
     image_ids: np.ndarray | None = None
     category_ids: list[int] | None = None
+    origins: np.ndarray | None = None
+    vouched: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.paths)
@@ -174,6 +179,35 @@ class Dataset:
         classes = self.class_of_row()[self.is_trained()]
         return np.bincount(classes, minlength=len(self.names))
 
+    def images_per_class(self) -> np.ndarray:
+        """Return the number of images that have a label of each class, (classes,). Labels of every kind count."""
+        class_count = len(self.names)
+        pairs = np.unique(self.image_of_row() * class_count + self.class_of_row())
+        return np.bincount(pairs % class_count, minlength=class_count)
+
+    def labelled(self, indices: Sequence[int] | np.ndarray) -> np.ndarray:
+        """Return (n, classes) bool: the classes that each of these images vouches for."""
+        if self.origins is None or self.vouched is None:
+            return np.ones((len(indices), len(self.names)), bool)
+        return self.vouched[self.origins[np.asarray(indices, int)]]
+
+    def vouching(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return `origins` and `vouched` as arrays, also where every image is labelled with every class."""
+        if self.origins is None or self.vouched is None:
+            return np.zeros(len(self), int), np.ones((1, len(self.names)), bool)
+        return self.origins, self.vouched
+
+    def with_vouching(self, origins: np.ndarray, vouched: np.ndarray) -> "Dataset":
+        """Return the dataset with these `origins` and `vouched`, or with None if all classes are vouched for."""
+        if vouched.all():
+            return replace(self, origins=None, vouched=None)
+        return replace(self, origins=origins, vouched=vouched)
+
+    def without_vouching_for(self, is_doubted: np.ndarray) -> "Dataset":
+        """Return the dataset with no image vouching for the classes that (classes,) bool selects."""
+        origins, vouched = self.vouching()
+        return self.with_vouching(origins, vouched & ~is_doubted)
+
     def take(self, indices: Sequence[int] | np.ndarray) -> "Dataset":
         """Return a dataset of the images with these indices, in this order."""
         indices = np.asarray(indices, int)
@@ -182,20 +216,25 @@ class Dataset:
         shifts = self.starts[indices] - starts[:-1]  # from each image's new rows to its old ones
         rows = np.arange(row_counts.sum()) + np.repeat(shifts, row_counts)
 
-        image_ids = self.image_ids
-        if image_ids is not None:
-            image_ids = image_ids[indices]
-        chosen = replace(self, paths=self.paths[indices], sizes=self.sizes[indices], image_ids=image_ids)
+        chosen = replace(
+            self,
+            paths=self.paths[indices],
+            sizes=self.sizes[indices],
+            image_ids=None if self.image_ids is None else self.image_ids[indices],
+            origins=None if self.origins is None else self.origins[indices],
+        )
         return chosen._with_rows(rows, starts)
 
     def relabel(self, names: Sequence[str], new_index: Sequence[int]) -> "Dataset":
         """Return the same images with other classes.
 
+        An image vouches for a new class if it did for any class that becomes it, and so never for an added one.
+
         Args:
             names: The new class names.
             new_index: For each present class, its index in `names`, or -1 to drop its labels.
         """
-        classes = np.asarray(new_index)[self.class_of_row()]
+        classes = np.asarray(new_index, int)[self.class_of_row()]
         labels = self.labels.copy()
         labels[:, Label.CLASS] = classes
 
@@ -211,7 +250,13 @@ class Dataset:
         id_of_class = dict(zip(new_index, old_ids, strict=False))
         category_ids = [id_of_class.get(index, DROPPED) for index in range(len(names))]
         renamed = replace(self, names=list(names), labels=labels, category_ids=category_ids)
-        return renamed._with_rows(rows, starts)
+
+        origins, old_vouched = self.vouching()
+        vouched = np.zeros((len(old_vouched), len(names)), bool)
+        for old, new in enumerate(new_index):
+            if new != DROPPED:
+                vouched[:, new] |= old_vouched[:, old]
+        return renamed._with_rows(rows, starts).with_vouching(origins, vouched)
 
     def _with_rows(self, rows: np.ndarray, starts: np.ndarray) -> "Dataset":
         return replace(
