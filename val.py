@@ -22,7 +22,8 @@ def run(**options: Any) -> Metrics:
         **options
 
     Returns:
-        The scores: `ap`, `ap50`, `precision` and `recall`, and the same per class in `classes`.
+        The scores: `ap`, `ap50`, `precision` and `recall`, and the same per class in `classes`. It also holds each
+        image's `detections`, the run's `folder` and, with `compare`, the `comparison`.
 
     Raises:
         InputError: An option or a file is wrong. The message names the cause.

@@ -18,6 +18,12 @@ def run(
     weights: str | Path | torch.nn.Module | Predictor | Sequence[str | Path | torch.nn.Module | Predictor] = [
         "best.pt"
     ],
+    compare: str
+    | Path
+    | torch.nn.Module
+    | Predictor
+    | Sequence[str | Path | torch.nn.Module | Predictor]
+    | None = None,
     data: str | Path | None = None,
     cfg: str | Path | None = None,
     imgsz: int | None = None,
@@ -38,6 +44,7 @@ def run(
     save_txt: bool = False,
     save_conf: bool = False,
     save_json: bool = False,
+    report: bool = False,
     noplots: bool = False,
     project: str | Path = "runs/val",
     img: int | None = None,
@@ -55,6 +62,7 @@ def run(
         name: the run's folder inside `project`; a number is added when it exists.
         exist_ok: write into the run's folder even when it exists.
         weights: a checkpoint or an export; several form an ensemble.
+        compare: other weights to score on the same images, to tell a real difference from noise.
         data: a dataset YAML, Darknet .data file or folder; without it, the checkpoint's own.
         cfg: the .cfg of Darknet weights, unless it lies beside them.
         imgsz: the longest side; without it, the training size. Also called img or img_size.
@@ -77,11 +85,13 @@ def run(
         save_txt: write each image's detections to labels/.
         save_conf: add confidences to `save_txt`'s rows.
         save_json: write the detections as COCO results.
+        report: explain the errors in report.html, errors.csv and suspects.csv.
         noplots: draw no plots.
         project: the folder that holds the runs.
 
     Returns:
-        The scores: `ap`, `ap50`, `precision` and `recall`, and the same per class in `classes`.
+        The scores: `ap`, `ap50`, `precision` and `recall`, and the same per class in `classes`. It also holds each
+        image's `detections`, the run's `folder` and, with `compare`, the `comparison`.
 
     Raises:
         InputError: An option or a file is wrong. The message names the cause.

@@ -28,14 +28,19 @@ def select_classes(dataset: Dataset, wanted: Sequence[str | int]) -> Dataset:
     return dataset.relabel([dataset.names[index] for index in kept], new_index)
 
 
+def report_matching_by_order(model_names: Sequence[str], dataset_names: Sequence[str]) -> None:
+    """Warn if no name shows that the two lists mean the same classes."""
+    if matched_by_order(dataset_names, model_names):
+        log.warning(
+            f"the model's classes ({first_few(model_names)}) are matched to the dataset's "
+            f"({first_few(dataset_names)}) by order, because one side only numbers them"
+        )
+
+
 def align_classes(dataset: Dataset, model_names: Sequence[str]) -> Dataset:
     """Return the dataset with its classes numbered as the model's are, and report those that the model lacks."""
     positions = class_positions(dataset.names, model_names)
-    if matched_by_order(dataset.names, model_names):
-        log.warning(
-            f"the model's classes ({first_few(model_names)}) are matched to the dataset's "
-            f"({first_few(dataset.names)}) by order, because one side only numbers them"
-        )
+    report_matching_by_order(model_names, dataset.names)
     if positions == list(range(len(model_names))):
         return dataset
     unknown = [name for name, position in zip(dataset.names, positions, strict=True) if position == NO_CLASS]

@@ -79,6 +79,13 @@ def first_few(names: Iterable[str], count: int = 5) -> str:
     return ", ".join(shown)
 
 
+def shortened(text: str, length: int) -> str:
+    """Return the text, or as much of it as fits in `length` characters with an ellipsis."""
+    if len(text) <= length:
+        return text
+    return text[: length - 1] + "…"
+
+
 def counted(count: int, noun: str, plural: str | None = None) -> str:
     """Return "1 image" or "1,200 images". `plural` is for a noun that does not just add an s."""
     if count == 1:

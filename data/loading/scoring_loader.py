@@ -15,7 +15,7 @@ from .image_cache import Images
 from .loader import empty_images, stack_targets
 
 PIXELS_PER_BOX = 16  # three anchors at strides 8, 16 and 32
-MAX_CLASS_SCORES_PER_BATCH = 2**28  # an untrained network may keep every box, with a score per class
+MAX_CLASS_SCORES_PER_BATCH = 2**27  # an untrained network may keep every box, with a score per class
 
 
 class ScoringBatch(NamedTuple):

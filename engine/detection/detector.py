@@ -97,7 +97,7 @@ def _suppression(
     if thresholds is not None:
         conf = _listed_thresholds(thresholds, names)
     elif isinstance(options.conf_thres, str):
-        conf = _trained_thresholds(backend)
+        conf = trained_thresholds(backend)
     else:
         conf = options.conf_thres
 
@@ -130,7 +130,8 @@ def _listed_thresholds(by_class: ClassThresholds, names: Sequence[str]) -> list[
     return thresholds
 
 
-def _trained_thresholds(backend: DetectMultiBackend) -> list[float]:
+def trained_thresholds(backend: DetectMultiBackend) -> list[float]:
+    """Return the threshold of each class for `--conf-thres auto`."""
     if backend.thresholds is None:
         raise InputError(
             "--conf-thres auto needs one model with a threshold for each class, as train.py keeps in best.pt. "

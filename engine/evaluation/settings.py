@@ -2,14 +2,14 @@
 
 from dataclasses import replace
 
-from ...data.dataset import Dataset
 from ...utils.console import log
 from ...utils.errors import InputError
 from ...utils.metrics.thresholds import ThresholdRule
 from ...utils.nms import Suppression
-from ..backends.multi import DetectMultiBackend
+from ..detection.detector import trained_thresholds
 from ..options.detect import DEFAULT_CONFIDENCE, DEFAULT_IOU, DEFAULT_MAX_DETECTIONS
 from ..options.val import ValOptions
+from .runner import Runner
 from .scoring import most_labels, validation_suppression
 
 
@@ -19,15 +19,16 @@ def scores_as_detect(options: ValOptions) -> bool:
     return options.sets_threshold or has_target or options.agnostic_nms or options.task == "speed"
 
 
-def choose_suppression(options: ValOptions, backend: DetectMultiBackend, dataset: Dataset) -> Suppression:
+def choose_suppression(runner: Runner) -> Suppression:
     """Return validation's usual suppression or detect's, with whatever the user set."""
-    suppression = replace(validation_suppression(dataset), conf=_confidence(options, backend, dataset))
+    options, dataset = runner.options, runner.dataset
+    suppression = replace(validation_suppression(dataset), conf=_confidence(runner))
     if scores_as_detect(options):
         suppression = replace(
             suppression,
             iou=DEFAULT_IOU,
             agnostic=options.agnostic_nms,
-            labels="together" if backend.multi_label else "best",
+            labels="together" if runner.backend.multi_label else "best",
             max_det=max(suppression.max_det, DEFAULT_MAX_DETECTIONS),
         )
     if options.iou_thres is not None:
@@ -46,14 +47,12 @@ def threshold_rule(options: ValOptions, suppression: Suppression) -> ThresholdRu
     return ThresholdRule(min_precision=options.min_precision, min_recall=options.min_recall)
 
 
-def _confidence(options: ValOptions, backend: DetectMultiBackend, dataset: Dataset) -> float | list[float]:
+def _confidence(runner: Runner) -> float | list[float]:
+    options = runner.options
     if options.task == "speed" and "conf_thres" not in options.given:
         return DEFAULT_CONFIDENCE
     if not isinstance(options.conf_thres, str):
         return options.conf_thres
-    if backend.thresholds is None or len(backend.thresholds) != len(dataset.names):
-        raise InputError(
-            "--conf-thres auto needs one model with a threshold for each class that is scored, as train.py keeps in "
-            "best.pt. Give a number instead"
-        )
-    return list(backend.thresholds)
+    if runner.merges_classes:
+        raise InputError("--conf-thres auto has a threshold per class, which --single-cls cannot use. Give a number")
+    return trained_thresholds(runner.backend)

@@ -15,8 +15,8 @@ from ...utils.class_lookup import NO_CLASS
 from ...utils.columns import Detection
 from ...utils.files import write_text
 from ...utils.metrics.coco_ap import coco_boxes
-from ...utils.metrics.confusion import above_thresholds, confusion_counts
-from ...utils.metrics.matches import classes_of
+from ...utils.metrics.confusion import confusion_counts
+from ...utils.metrics.matches import above_thresholds, classes_of
 from ...utils.metrics.scores import Metrics
 from ...utils.metrics.truth import Truth
 from ..output_names import distinct, image_stems
@@ -91,7 +91,7 @@ def _plot_first_images(
         labels = np.column_stack([truth.boxes, no_confidence, truth.classes])
         pictures.append(images[index])
         labelled.append(labels[~truth.crowd] * scale)
-        detected.append(rows[above_thresholds(rows, thresholds)] * scale)
+        detected.append(above_thresholds(truth.scorable(rows), thresholds) * scale)
         titles.append(Path(dataset.paths[index]).name)
     plot_sheet(folder / "val_batch0_labels.jpg", pictures, labelled, dataset.names, titles)
     plot_sheet(folder / "val_batch0_pred.jpg", pictures, detected, dataset.names, titles)

@@ -15,6 +15,9 @@ class ValOptions(RunOptions):
     weights: list[str] = option(
         ["best.pt"], "a checkpoint or an export; several form an ensemble", accepts=WEIGHTS_TYPES
     )
+    compare: list[str] | None = option(
+        None, "other weights to score on the same images, to tell a real difference from noise", accepts=WEIGHTS_TYPES
+    )
     data: str | None = option(None, "a dataset YAML, Darknet .data file or folder; without it, the checkpoint's own")
     cfg: str | None = option(None, "the .cfg of Darknet weights, unless it lies beside them")
     imgsz: int | None = option(
@@ -57,6 +60,7 @@ class ValOptions(RunOptions):
     save_txt: bool = option(False, "write each image's detections to labels/")
     save_conf: bool = option(False, "add confidences to --save-txt's rows")
     save_json: bool = option(False, "write the detections as COCO results")
+    report: bool = option(False, "explain the errors in report.html, errors.csv and suspects.csv")
     noplots: bool = option(False, "draw no plots")
     project: str = option("runs/val", "the folder that holds the runs")
 
@@ -65,6 +69,8 @@ class ValOptions(RunOptions):
         if self.save_conf and not self.save_txt:
             raise InputError("--save-conf adds a column to the files of --save-txt; give both")
         check_half(self.half, self.amp)
+        if self.task == "speed" and (self.report or self.compare):
+            raise InputError("--task speed only takes the time. Leave it out to use --report or --compare")
         ways = [self.sets_threshold, self.min_precision is not None, self.min_recall is not None]
         if ways.count(True) > 1:
             raise InputError("--conf-thres, --min-precision and --min-recall each set the thresholds; give one")

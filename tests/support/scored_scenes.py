@@ -2,6 +2,7 @@
 
 import json
 
+import hotcoco
 import numpy as np
 from colour_finder import scene
 from PIL import Image
@@ -19,6 +20,46 @@ def truth(boxes, classes, crowd=(), difficult=(), areas=None):
 
 def found(*rows):
     return np.array(rows, np.float32).reshape(-1, 6)
+
+
+def random_scenes(seed, model=0):
+    """Return the labels of 30 images, in which objects stand far apart, and one model's imperfect detections."""
+    scene, errors = np.random.default_rng(seed), np.random.default_rng([seed, model + 1])
+    truths, detections = [], []
+    for _ in range(30):
+        boxes = np.array([[200.0 * n, 0, 200 * n + 40, 40] for n in range(6)])
+        truths.append(truth(boxes[:5], scene.integers(3, size=5)))
+        picked = errors.integers(6, size=9)
+        classes = np.where(
+            errors.random(9) < 0.75, np.append(truths[-1].classes, 0)[picked], errors.integers(3, size=9)
+        )
+        guesses = boxes[picked] + errors.normal(0, 4, (9, 4)) + errors.normal(0, 5, (9, 1))
+        detections.append(found(*np.column_stack([guesses, errors.random(9), classes])))
+    return truths, detections
+
+
+def as_hotcoco(truths, detections):
+    def entry(image, box, category):
+        return {"image_id": image, "category_id": int(category), "bbox": [*box[:2], box[2] - box[0], box[3] - box[1]]}
+
+    labels = [
+        entry(image, box, category)
+        for image, one in enumerate(truths)
+        for box, category in zip(one.boxes.tolist(), one.classes, strict=True)
+    ]
+    results = [
+        entry(image, row, row[5]) | {"score": row[4]} for image, rows in enumerate(detections) for row in rows.tolist()
+    ]
+    dataset = hotcoco.COCO(
+        {
+            "images": [{"id": image, "width": 0, "height": 0, "file_name": ""} for image in range(len(truths))],
+            "categories": [{"id": index, "name": str(index)} for index in range(3)],
+            "annotations": [label | {"id": n, "area": 1600, "iscrowd": 0} for n, label in enumerate(labels, 1)],
+        }
+    )
+    evaluation = hotcoco.COCOeval(dataset, dataset.load_res(results), "bbox")
+    evaluation.evaluate()
+    return evaluation
 
 
 def write_cells(root, splits, names=("red", "green", "blue"), side=SIDE):

@@ -1,6 +1,9 @@
 """From detections and labels to scores.
 
-`matches` pairs an image's detections with its `truth`. From the pairs, `curves` ranks each class's detections,
-`thresholds` chooses where to cut them, and `confusion` counts the mistaken classes. `coco_ap` has hotcoco compute AP.
-`scores` gathers all of that in a `Metrics`, which `table` prints.
+`matches` pairs an image's detections with its `truth`. From the pairs, `curves` ranks each class's detections, and
+`thresholds` chooses where to cut them. `coco_ap` has hotcoco compute AP. `scores` gathers all of that in a `Metrics`,
+which `table` prints.
+
+`errors` gives each wrong detection a kind and each kind a cost, and `confusion` counts the mistaken classes. `suspects`
+asks whether the labels are wrong instead. `comparison` tells the difference between two models from noise.
 """

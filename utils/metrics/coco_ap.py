@@ -12,7 +12,7 @@ from .matches import classes_of, find_overlaps
 from .truth import Truth, concatenated, object_counts
 
 COCO_MAX_DETECTIONS = 100  # per image and class
-IOU_THRESHOLDS = 10  # 0.5, 0.55, ..., 0.95
+IOU_THRESHOLDS = np.linspace(0.5, 0.95, 10)
 AT_IOU_50, AT_IOU_75 = 0, 5
 SIZES = ("all", "small", "medium", "large")
 OUTSIDE_EVERY_SIZE = 1e11
@@ -41,7 +41,7 @@ def coco_ap(truths: Sequence[Truth], detections: Sequence[np.ndarray]) -> np.nda
 
     Returns the AP of (classes that have objects, SIZES, IOU_THRESHOLDS), which is NaN for a size with no objects.
     """
-    tables = [np.zeros((0, len(SIZES), IOU_THRESHOLDS))]
+    tables = [np.zeros((0, len(SIZES), len(IOU_THRESHOLDS)))]
     for _, evaluation in _passes(truths, detections):
         evaluation.accumulate()
         assert evaluation.eval is not None

@@ -63,6 +63,11 @@ def classes_of(rows: np.ndarray) -> np.ndarray:
     return rows[:, Detection.CLASS].astype(int)
 
 
+def above_thresholds(rows: np.ndarray, thresholds: np.ndarray) -> np.ndarray:
+    """Return the (n, 6) detections that exceed their class's threshold, compared in float32 as suppression does."""
+    return rows[rows[:, Detection.CONFIDENCE] > thresholds[classes_of(rows)].astype(np.float32)]
+
+
 def find_overlaps(truth: Truth, rows: np.ndarray, min_iou: float = MATCH_IOU) -> Overlaps:
     """Return the pairs, of any classes, in which one of the (n, 6) detections overlaps a label by `min_iou` or more."""
     boxes = rows[:, Detection.BOX]
@@ -90,10 +95,10 @@ def _neighbourhoods(boxes: np.ndarray, label_boxes: np.ndarray) -> Iterator[tupl
         yield strip, np.flatnonzero((label_right > left[strip].min()) & (label_left < right[strip].max()))
 
 
-def match(truth: Truth, rows: np.ndarray, overlaps: Overlaps) -> Matches:
+def match(truth: Truth, rows: np.ndarray, overlaps: Overlaps, min_iou: float = MATCH_IOU) -> Matches:
     """Give each of the (n, 6) detections, most confident first, the best free label of its class, as COCO does."""
     same_class = classes_of(rows)[overlaps.detection] == truth.classes[overlaps.label]
-    allowed = overlaps.where(same_class & (overlaps.iou >= MATCH_IOU))
+    allowed = overlaps.where(same_class & (overlaps.iou >= min_iou))
     countable = truth.countable[allowed.label]
 
     partners: dict[int, int] = {}

@@ -1,18 +1,21 @@
 """Scores of detections against labels: COCO's AP, and precision and recall at a confidence threshold."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from .coco_ap import AT_IOU_50, AT_IOU_75, coco_ap
+from .comparison import Comparison
 from .curves import Curves, Ranking, curves_of, rank_detections
 from .thresholds import ThresholdRule, choose_thresholds
 from .truth import Truth
 
 AP50_SHARE_OF_FITNESS = 0.1
 AP_SHARE_OF_FITNESS = 0.9
+_OVERALL_FIELDS = "ap ap50 ap75 ap_small ap_medium ap_large precision recall confidence images".split()
 
 
 def fitness(ap50: float, ap: float) -> float:
@@ -63,6 +66,9 @@ class Metrics:
         images: The number of images scored.
         classes: A `ClassScore` per class, in the order of the model's classes.
         curves: Precision, recall and F1 at 201 thresholds from 0 to 1, with one row per class that has objects.
+        detections: For each image's path, (n, 6) rows of x1, y1, x2, y2 in its pixels, confidence and class index.
+        comparison: With `compare`, the differences to the other model and their intervals.
+        folder: Where the run's files are.
 
     Example:
         >>> from yolov3 import val
@@ -81,7 +87,10 @@ class Metrics:
     confidence: float | None
     images: int
     classes: list[ClassScore]
-    curves: Curves = field(repr=False)
+    curves: Curves = field(repr=False, compare=False)
+    detections: dict[str, np.ndarray] = field(default_factory=dict, repr=False, compare=False)
+    comparison: Comparison | None = None
+    folder: Path | None = None
 
     @property
     def fitness(self) -> float:
@@ -106,8 +115,11 @@ class Metrics:
 
     def as_dict(self) -> dict[str, Any]:
         """Return the scores as plain data, as in metrics.json."""
-        overall = {key: value for key, value in vars(self).items() if isinstance(value, int | float | None)}
-        return overall | {"classes": [dict(vars(score)) for score in self.classes]}
+        scores = {name: getattr(self, name) for name in _OVERALL_FIELDS}
+        scores["classes"] = [dict(vars(score)) for score in self.classes]
+        if self.comparison:
+            scores["comparison"] = asdict(self.comparison)
+        return scores
 
 
 def score_detections(
@@ -117,6 +129,7 @@ def score_detections(
     rule: ThresholdRule = ThresholdRule(),  # noqa: B008
 ) -> Metrics:
     """Score each image's (n, 6) x1, y1, x2, y2, confidence, class rows, in its own pixels."""
+    detections = [truth.scorable(rows) for truth, rows in zip(truths, detections, strict=True)]
     rankings = rank_detections(truths, detections)
     curves = curves_of(list(rankings.values()))
     thresholds = choose_thresholds(rule, rankings, curves, len(names))

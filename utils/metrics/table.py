@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from .comparison import Comparison
 from .scores import Metrics
 
 MAX_LISTED_CLASSES = 49  # more are listed only on request
@@ -26,6 +27,19 @@ def format_table(metrics: Metrics, verbose: bool = False) -> str:
         for score in scored:
             values = (score.precision, score.recall, score.ap50, score.ap, score.threshold)
             rows.append([score.name, str(score.objects), *map(three_decimals, values)])
+    return aligned(rows)
+
+
+def format_comparison(comparison: Comparison, verbose: bool = False) -> str:
+    """Return the differences between two models, overall and for each class that has objects."""
+    differences = [("AP50, all", comparison.ap50), ("AP, all", comparison.ap)]
+    class_count = len(comparison.classes)
+    if lists_classes(class_count, class_count, verbose):
+        differences += [(f"AP, {name}", difference) for name, difference in comparison.classes.items()]
+    rows = [["score", "weights", "compare", "difference", "95% interval", "weights are"]]
+    for title, one in differences:
+        scores = three_decimals(one.score), three_decimals(one.other)
+        rows.append([title, *scores, f"{one.difference:+.3f}", one.interval, one.verdict])
     return aligned(rows)
 
 

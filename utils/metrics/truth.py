@@ -1,9 +1,16 @@
 """The labels that detections are scored against."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Sequence, Set
+from itertools import permutations
 from typing import NamedTuple
 
 import numpy as np
+
+from ..columns import Detection
+
+# Of the rarer class's objects. Two classes that meet less often than this on one box may do so by a labelling slip.
+MIN_COMPANION_SHARE = 0.1
 
 
 class Truth(NamedTuple):
@@ -14,11 +21,18 @@ class Truth(NamedTuple):
     areas: np.ndarray  # (n,) in pixels, for AP by object size
     crowd: np.ndarray  # (n,) bool: any detections inside are ignored
     difficult: np.ndarray  # (n,) bool: the detection that matches it is ignored
+    vouched: np.ndarray | None = None  # (classes,) bool: those that are labelled in this image; None for all
 
     @property
     def countable(self) -> np.ndarray:
         """(n,) bool: the labels that a model has to find."""
         return ~self.crowd & ~self.difficult
+
+    def scorable(self, rows: np.ndarray) -> np.ndarray:
+        """Return those of (n, 6) detections that these labels can judge: the ones of the vouched classes."""
+        if self.vouched is None:
+            return rows
+        return rows[self.vouched[rows[:, Detection.CLASS].astype(int)]]
 
     def objects(self) -> list[list[int]]:
         """Return the rows of each countable object."""
@@ -47,9 +61,25 @@ def object_counts(truths: Sequence[Truth]) -> dict[int, int]:
 
 
 def companion_classes(truths: Sequence[Truth]) -> set[tuple[int, int]]:
-    """Return the pairs of classes that some object has together, in both orders: (white, king) and (king, white).
+    """Return the pairs of classes that objects often have together, in both orders: (white, king) and (king, white).
 
     Two classes that are no such pair exclude each other, so one can be mistaken for the other.
     """
-    label_sets = {tuple(truth.classes[rows].tolist()) for truth in truths for rows in truth.objects() if len(rows) > 1}
-    return {(first, second) for classes in label_sets for first in classes for second in classes if first != second}
+    together: Counter[tuple[int, int]] = Counter()
+    for truth in truths:
+        for rows in truth.objects():
+            if len(rows) > 1:
+                together.update(permutations(truth.classes[rows].tolist(), 2))
+    objects = object_counts(truths)
+    return {
+        (first, second)
+        for (first, second), count in together.items()
+        if count >= MIN_COMPANION_SHARE * min(objects[first], objects[second])
+    }
+
+
+def are_companions(first: np.ndarray, second: np.ndarray, companions: Set[tuple[int, int]]) -> np.ndarray:
+    """Return (n,) bool: whether each pair of (n,) classes is among the companions."""
+    if not companions:
+        return np.zeros(len(first), bool)
+    return np.array([pair in companions for pair in zip(first.tolist(), second.tolist(), strict=True)], bool)

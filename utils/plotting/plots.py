@@ -14,6 +14,7 @@ from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 
 from ..columns import Label
+from ..errors import shortened
 from ..metrics.confusion import BACKGROUND
 from ..metrics.curves import CONFIDENCES, Curves
 from ..metrics.scores import Metrics
@@ -46,9 +47,7 @@ def _figure(path: Path, inches: tuple[float, float], texts: Sequence[str] = ()) 
 
 
 def _shortened(name: str) -> str:
-    if len(name) <= MAX_NAME_CHARACTERS:
-        return name
-    return name[: MAX_NAME_CHARACTERS - 1] + "…"
+    return shortened(name, MAX_NAME_CHARACTERS)
 
 
 def plot_labels(path: Path, labels: np.ndarray, names: Sequence[str]) -> None:

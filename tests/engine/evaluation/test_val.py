@@ -4,28 +4,14 @@ import json
 
 import numpy as np
 import pytest
-from colour_finder import BLUE, CONFIDENCES, GREEN, RED, YELLOW, save_colour_finder
+from colour_finder import BLUE, CONFIDENCES, GREEN, RED, YELLOW, files_in, save_colour_finder
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
-from scored_scenes import write_cells
 
-from yolov3 import InputError, val
+from yolov3 import InputError
 
 RIGHT = {"1": [(0, 0, RED, 0), (2, 1, GREEN, 1)], "2": [(1, 2, BLUE, 2), (0, 1, RED, 0)]}
 ONE_RED_MISSED = {"3": [(0, 0, RED, 0), (2, 2, None, 0)]}
-
-
-@pytest.fixture
-def run(tmp_path):
-    def run(splits, names=("red", "green", "blue"), facts=None, side=128, **options):
-        folder = tmp_path / str(len(list(tmp_path.iterdir())))
-        weights = save_colour_finder(folder / "best.pt", imgsz=side, **facts or {})
-        data = write_cells(folder / "data", splits, names, side)
-        usual = {"weights": weights, "noplots": True, "amp": "off", "device": "cpu"}
-        run.folder = folder / "exp"
-        return val.run(data=data, project=folder, **usual | options)
-
-    return run
 
 
 def test_each_task_scores_its_own_split(run):
@@ -34,13 +20,13 @@ def test_each_task_scores_its_own_split(run):
     assert run(splits, task="train").ap == pytest.approx(51 / 101)
     assert run(splits, task="test").ap == 0
     speed = run(splits, task="speed", noplots=False)
-    assert (speed.images, speed.confidence, [file.name for file in run.folder.iterdir()]) == (2, 0.25, ["metrics.json"])
+    assert (speed.images, speed.confidence, files_in(speed.folder)) == (2, 0.25, ["metrics.json"])
 
 
 def test_augment_adds_the_boxes_of_the_other_views(run):
     def widths(**options):
-        run({"val": RIGHT}, save_json=True, iou_thres=1, **options)
-        return {round(result["bbox"][2]) for result in json.loads((run.folder / "best_predictions.json").read_text())}
+        folder = run({"val": RIGHT}, save_json=True, iou_thres=1, **options).folder
+        return {round(result["bbox"][2]) for result in json.loads((folder / "best_predictions.json").read_text())}
 
     assert widths() == {32}
     assert max(widths(augment=True)) > 32  # a cell of a reduced view covers more of the image
@@ -49,7 +35,7 @@ def test_augment_adds_the_boxes_of_the_other_views(run):
 def test_the_files_agree_with_each_other_and_with_pycocotools(run):
     images = RIGHT | ONE_RED_MISSED | {"4": [(1, 1, GREEN, 2), (0, 2, RED, None)]}
     metrics = run({"val": images}, save_json=True, save_txt=True, save_conf=True)
-    assert json.loads((run.folder / "metrics.json").read_text())["ap"] == metrics.ap
+    assert json.loads((metrics.folder / "metrics.json").read_text())["ap"] == metrics.ap
 
     labels = [
         {"image_id": int(stem), "category_id": label, "bbox": [32 * column + 16, 32 * row + 16, 32, 32]}
@@ -65,19 +51,21 @@ def test_the_files_agree_with_each_other_and_with_pycocotools(run):
         "annotations": [label | {"id": n, "area": 1024, "iscrowd": 0} for n, label in enumerate(labels, 1)],
     }
     referee.createIndex()
-    evaluation = COCOeval(referee, referee.loadRes(str(run.folder / "best_predictions.json")), "bbox")
+    evaluation = COCOeval(referee, referee.loadRes(str(metrics.folder / "best_predictions.json")), "bbox")
     evaluation.evaluate(), evaluation.accumulate(), evaluation.summarize()
     assert 0 < metrics.ap < 1 and metrics.ap == pytest.approx(evaluation.stats[0])
+    (path,) = (path for path in metrics.detections if path.endswith("3.png"))
+    assert metrics.detections[path].tolist() == [pytest.approx([16, 16, 48, 48, CONFIDENCES[0], 0])]
     expected = [0, 0.25, 0.25, 0.25, 0.25, CONFIDENCES[0]]
-    assert np.loadtxt(run.folder / "labels/3.txt").tolist() == pytest.approx(expected, abs=1e-5)
+    assert np.loadtxt(metrics.folder / "labels/3.txt").tolist() == pytest.approx(expected, abs=1e-5)
 
 
 @pytest.mark.slow
 def test_the_plots_take_any_names(run):
     names = ["$x^$", "<b>", "a" * 300]
-    run({"val": RIGHT}, names, {"names": names}, noplots=False)
+    metrics = run({"val": RIGHT}, names, {"names": names}, noplots=False)
     plots = {"confusion_matrix.png", "PR_curve.png", "F1_curve.png", "val_batch0_pred.jpg"}
-    assert plots < {file.name for file in run.folder.iterdir()}
+    assert plots < {file.name for file in metrics.folder.iterdir()}
 
 
 def test_classes_are_matched_by_name(run, caplog):
@@ -125,3 +113,20 @@ def test_an_unreachable_target_is_reported(run, caplog):
     assert "no threshold gives a recall of 0.9 for red" in caplog.text
     with pytest.raises(InputError, match="give one"):
         run({"val": RIGHT}, min_recall=0.9, min_precision=0.9)
+
+
+def test_compare_matches_classes_by_name_and_gives_intervals(run, tmp_path, caplog):
+    images = {str(n): [(0, 0, RED, 0), (1, 1, GREEN, 1), (2, 2, BLUE, 2)] for n in range(6)}
+    other = save_colour_finder(tmp_path / "other.pt", names=["Red", "dog", "green"])  # it calls blue spots green
+    metrics = run({"val": images}, compare=other, report=True)
+    assert "lacks: blue" in caplog.text
+    verdicts = {name: one.verdict for name, one in metrics.comparison.classes.items()}
+    assert verdicts == {"red": "within noise", "green": "better"}
+    saved = json.loads((metrics.folder / "metrics.json").read_text())["comparison"]["ap"]
+    assert saved == pytest.approx({"score": 1, "other": 0.5, "difference": 0.5, "low": 0.5, "high": 0.5})
+    assert "+0.500 to +0.500" in (metrics.folder / "report.html").read_text()
+
+    stranger = save_colour_finder(tmp_path / "stranger.pt", names=["cat", "dog", "bird"])
+    with pytest.raises(InputError, match="none of the classes"):
+        run({"val": images}, compare=stranger)
+    assert run({"val": images}, compare=stranger, single_cls=True).comparison.ap.difference == 0
