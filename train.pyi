@@ -1,8 +1,8 @@
 # Written by `make stubs` from train.py and engine/options/train.py. Do not edit.
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import torch
 
@@ -19,7 +19,7 @@ def run(
     data: str | Path | None = None,
     weights: str | Path | torch.nn.Module | Predictor = "",
     cfg: str | Path = "",
-    hyp: str | Path | None = None,
+    hyp: str | Path | Mapping[str, Any] | Sequence[str | Path | Mapping[str, Any]] | None = None,
     epochs: int = 100,
     batch_size: int = 16,
     imgsz: int = 640,
@@ -66,7 +66,7 @@ def run(
         data: a dataset YAML, Darknet .data file or folder, or a bundled name such as coco.yaml.
         weights: weights to fine-tune; without them, training starts from scratch.
         cfg: a model YAML or Darknet .cfg; without it, that of `weights`, or else yolov3.yaml.
-        hyp: a hyperparameter file; without one, the recipe adapts to the size of the job.
+        hyp: a hyperparameter file, values such as lr0=0.002, or both; without a file, the recipe adapts to the job.
         epochs: the number of passes over the training images.
         batch_size: images per batch, over all devices; -1 fits it to the GPU. Also called batch.
         imgsz: the side of a training image in pixels. Also called img or img_size.

@@ -1,9 +1,12 @@
 """Hyperparameters, and reading them from a hyp file. The defaults are the COCO recipe, hyp.scratch-low.yaml."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
+
+import yaml
 
 from ..models.bundled import bundled_files, find_bundled
 from ..utils.anchors import MIN_RECALL
@@ -14,6 +17,8 @@ from .files.yaml_files import read_yaml
 
 BUNDLED_FOLDER = "data/hyps"
 OPTIMIZERS = ("SGD", "Adam", "AdamW", "Muon")
+# Values that are given together only when a whole hyp file has been loaded into a dict.
+WHOLE_RECIPE_KEYS = {"lr0", "lrf", "momentum", "weight_decay", "warmup_epochs", "warmup_momentum", "warmup_bias_lr"}
 UNUSED_KEYS = ("iou_t", "copy_paste")  # in ultralytics/yolov3's files
 
 
@@ -95,33 +100,50 @@ def is_bundled_hyp(name: str | Path) -> bool:
 def read_hyp(name: str | Path) -> dict[str, Any]:
     """Return the values that a hyp file sets, checked, as keywords for `Hyp`."""
     path = locate_hyp(name)
-    values: dict[str, Any] = {}
-    for key, value in read_yaml(path).items():
-        if key == "copy_paste" and _number(path, key, value) > 0:
-            log.warning(f"{path}: copy_paste has no effect: it acts on polygons, which are read as boxes")
-        if key not in UNUSED_KEYS:
-            values[key] = _checked_value(path, key, value)
+    values = _checked_values(path, read_yaml(path))
     if not values:
         raise InputError(f"{path} sets no hyperparameter")
     return values
 
 
-def _checked_value(path: Path, key: str, value: Any) -> str | float | list[float] | dict[str, float]:
+def parse_hyp_values(texts: Mapping[str, str]) -> dict[str, Any]:
+    """Return the values typed after --hyp, checked, as keywords for `Hyp`. A list or a map is written as in YAML."""
+    given: dict[str, object] = dict(texts)
+    for key, text in texts.items():
+        if text.startswith(("[", "{")):
+            try:
+                given[key] = yaml.safe_load(text)
+            except yaml.YAMLError:
+                raise InputError(f"--hyp: {key}={text} is not a whole list or map. Put it in quotes") from None
+    return _checked_values("--hyp", given)
+
+
+def _checked_values(source: Path | str, given: Mapping[str, object]) -> dict[str, Any]:
+    values = {}
+    for key, value in given.items():
+        if key == "copy_paste" and _number(source, key, value) > 0:
+            log.warning(f"{source}: copy_paste has no effect: it acts on polygons, which are read as boxes")
+        if key not in UNUSED_KEYS:
+            values[key] = _checked_value(source, key, value)
+    return values
+
+
+def _checked_value(source: Path | str, key: str, value: Any) -> str | float | list[float] | dict[str, float]:
     if key == "optimizer":
         if value not in OPTIMIZERS:
-            raise InputError(f"{path}: optimizer is one of {', '.join(OPTIMIZERS)}, not {value!r}")
+            raise InputError(f"{source}: optimizer is one of {', '.join(OPTIMIZERS)}, not {value!r}")
         return value
     if key not in RANGES:
-        raise InputError(f"{path}: unknown key {key!r}.{suggestion(key, RANGES)}")
+        raise InputError(f"{source}: unknown key {key!r}.{suggestion(key, RANGES)}")
     if key == "cls_pw" and isinstance(value, list):
-        return [_number(path, key, weight) for weight in value]
+        return [_number(source, key, weight) for weight in value]
     if key == "cls_pw" and isinstance(value, dict):
-        return {class_name: _number(path, key, weight) for class_name, weight in value.items()}
-    return _number(path, key, value)
+        return {class_name: _number(source, key, weight) for class_name, weight in value.items()}
+    return _number(source, key, value)
 
 
-def _number(path: Path, key: str, text: object) -> float:
+def _number(source: Path | str, key: str, text: object) -> float:
     try:
         return number_within(text, *RANGES.get(key, (0, 1)))
     except ValueError as error:
-        raise InputError(f"{path}: {key} {error}") from None
+        raise InputError(f"{source}: {key} {error}") from None

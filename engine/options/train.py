@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from ...utils.errors import InputError
 from .base import DEVICE_TYPES, MAX_IMAGE_SIZE, WEIGHTS_TYPES, RunOptions, option
+from .hyp_arguments import HypArguments, dicts_as_assignments
 
 DEMO_DEFAULTS = {"cfg": "yolov3-slim.yaml", "imgsz": 128, "epochs": 10, "cache": "ram"}
 
@@ -15,7 +16,11 @@ class TrainOptions(RunOptions):
     data: str | None = option(None, "a dataset YAML, Darknet .data file or folder, or a bundled name such as coco.yaml")
     weights: str = option("", "weights to fine-tune; without them, training starts from scratch", accepts=WEIGHTS_TYPES)
     cfg: str = option("", "a model YAML or Darknet .cfg; without it, that of --weights, or else yolov3.yaml")
-    hyp: str | None = option(None, "a hyperparameter file; without one, the recipe adapts to the size of the job")
+    hyp: list[str] | None = option(
+        None,
+        "a hyperparameter file, values such as lr0=0.002, or both; without a file, the recipe adapts to the job",
+        accepts="str | Path | Mapping[str, Any]",
+    )
     epochs: int = option(100, "the number of passes over the training images", low=1)
     batch_size: int = option(16, "images per batch, over all devices; -1 fits it to the GPU", low=-1)
     imgsz: int = option(640, "the side of a training image in pixels", low=32, high=MAX_IMAGE_SIZE)
@@ -69,8 +74,16 @@ class TrainOptions(RunOptions):
         bare="auto",
     )
 
+    @property
+    def hyp_arguments(self) -> HypArguments:
+        """`hyp`, divided into its file and its values."""
+        return HypArguments.parse(self.hyp or [])
+
     def __post_init__(self) -> None:
+        if self.hyp is not None:
+            self.hyp = dicts_as_assignments(self.hyp)  # type: ignore[assignment]  # it is text after the next line
         super().__post_init__()
+        self.hyp = self.hyp_arguments.as_arguments() or None
         if self.batch_size == 0:
             raise InputError("--batch-size must be 1 or more, or -1 to fit it to the GPU")
         if self.nosave and self.save_period > 0:

@@ -3,7 +3,7 @@
 import csv
 import io
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -24,6 +24,7 @@ from .callbacks import RowFunction
 from .checkpointing import Diverged
 from .reporting import Row
 from .resuming import EXECUTION_OPTIONS, advice_for_resuming, named_place
+from .setup.user_hyp import single_values
 
 if TYPE_CHECKING:
     import optuna
@@ -204,7 +205,8 @@ def _run_trial(search: Search, trial: optuna.Trial, train: Train) -> float:
     }
     has_baseline = (folder / BEST_HYP_FILE).exists()
     if has_baseline:
-        hyp = _suggest(trial, read_hyp(folder / START_HYP_FILE))
+        fixed = single_values(TrainOptions.from_keywords(keywords))
+        hyp = _suggest(trial, read_hyp(folder / START_HYP_FILE), fixed)
         write_text(folder / TRIAL_HYP_FILE, yaml.safe_dump(hyp))
         keywords["hyp"] = str(folder / TRIAL_HYP_FILE)
     shutil.rmtree(folder / TRIAL_RUN, ignore_errors=True)
@@ -224,11 +226,13 @@ def _run_trial(search: Search, trial: optuna.Trial, train: Train) -> float:
     return max(scores)
 
 
-def _suggest(trial: optuna.Trial, start: dict[str, Any]) -> dict[str, Any]:
-    """Return the hyperparameters `start`, with the searched ones replaced by the trial's."""
+def _suggest(trial: optuna.Trial, start: dict[str, Any], fixed: Container[str]) -> dict[str, Any]:
+    """Return the hyperparameters `start`, with the searched ones replaced by the trial's. `fixed` keys stay."""
     hyp = dict(start)
 
     def suggest(key: str, low: float, high: float, logarithmic: bool) -> None:
+        if key in fixed:
+            return
         lowest_allowed, highest_allowed = RANGES[key]
         hyp[key] = trial.suggest_float(key, max(low, lowest_allowed), min(high, highest_allowed), log=logarithmic)
 

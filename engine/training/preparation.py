@@ -8,7 +8,7 @@ import torch
 from torch import nn
 
 from ...data.dataset import Dataset
-from ...data.hyp import Hyp, is_bundled_hyp, read_hyp
+from ...data.hyp import Hyp
 from ...data.letterbox import padded_size
 from ...data.loading.image_cache import Images
 from ...data.splitting.record import SplitRecord
@@ -26,6 +26,7 @@ from .objective import Objective
 from .setup.initial_model import freeze, initialise, starting_weights, untrained_model
 from .setup.recipe import Job, Start, choose_hyp, class_weights, loss_hyp
 from .setup.splits import Splits, check_same_data, fingerprint, read_splits, use_demo
+from .setup.user_hyp import UserHyp
 
 FEW_IMAGES = 5000
 FIT_BATCH_SIZE = -1  # the value of --batch-size that asks for it
@@ -58,9 +59,7 @@ def prepare(options: TrainOptions, typed: dict[str, Any], world: World, saved: d
     """Read the data and build the model. `saved` is the last.pt being resumed."""
     dtype = select_dtype(options.amp, world.device)
     _check_ranks(options, world, resuming=saved is not None)
-    from_file = {}
-    if options.hyp and not saved:
-        from_file = read_hyp(options.hyp)
+    user_hyp = UserHyp() if saved else UserHyp.of(options)
     is_demo = options.data is None
     if is_demo:
         use_demo(options)
@@ -79,7 +78,7 @@ def prepare(options: TrainOptions, typed: dict[str, Any], world: World, saved: d
         model = from_checkpoint(saved, Path(str(options.resume))).model
         check_same_data(options, train, saved)
     else:
-        hyp, model = _start_afresh(options, weights, from_file, train, world, dtype)
+        hyp, model = _start_afresh(options, weights, user_hyp, train, world, dtype)
         if not options.weights and not is_demo and len(train) < FEW_IMAGES:
             log.info("With this few images, pretrained weights usually do much better: try --weights yolov3-tiny.pt")
     freeze(model, options.freeze)
@@ -95,7 +94,7 @@ def prepare(options: TrainOptions, typed: dict[str, Any], world: World, saved: d
         cache_images(train_images, options.cache, world)
         cache_images(val_images, options.cache, world)
     if not saved:
-        hyp = _suit_augmentation(hyp, options, from_file, model, splits, train_images, world)
+        hyp = _suit_augmentation(hyp, options, user_hyp, model, splits, train_images, world)
     return Setup(
         options=options,
         typed=typed,
@@ -134,13 +133,13 @@ def _seed_torch(seed: int, device: torch.device) -> None:
 def _start_afresh(
     options: TrainOptions,
     weights: Weights | None,
-    from_file: dict[str, Any],
+    user_hyp: UserHyp,
     train: Dataset,
     world: World,
     dtype: torch.dtype,
 ) -> tuple[Hyp, Model]:
     """Return a new run's hyperparameters and model, and settle `options.imgsz` and `options.batch_size`."""
-    model, transfer = untrained_model(options, weights, train.names, from_file.get("anchors", 0))
+    model, transfer = untrained_model(options, weights, train.names, user_hyp.values.get("anchors", 0))
     stride = model.max_stride
     side = _round_up(max(options.imgsz, 2 * stride), stride)
     if side != options.imgsz:
@@ -153,7 +152,7 @@ def _start_afresh(
         options.batch_size = fit_batch_size(model, largest_side, len(train), world, dtype)
 
     job = Job(len(train), options.epochs, options.batch_size, Start.of(transfer))
-    hyp = choose_hyp(options, from_file, job)
+    hyp = choose_hyp(options, user_hyp, job)
     hyp = initialise(model, transfer, options, train, hyp)
     return hyp, model
 
@@ -161,16 +160,14 @@ def _start_afresh(
 def _suit_augmentation(
     hyp: Hyp,
     options: TrainOptions,
-    from_file: dict[str, Any],
+    user_hyp: UserHyp,
     model: Model,
     splits: Splits,
     images: Images,
     world: World,
 ) -> Hyp:
     """Return `hyp` without the augmentations that merge classes, and note in the model whether it may be mirrored."""
-    user_keys = set(from_file)
-    if options.hyp and is_bundled_hyp(options.hyp):
-        user_keys = set()
+    user_keys = user_hyp.chosen_keys
     if not model.flip and "fliplr" not in user_keys:
         log.info(f"{options.cfg or options.weights} has flips turned off, so this run uses fliplr 0")
         hyp = replace(hyp, fliplr=0.0)

@@ -1,4 +1,4 @@
-"""The hyperparameters of a run: one rule from the size of the job, then the user's file, then their flags."""
+"""The hyperparameters of a run: one rule from the size of the job, then the user's file, values and flags."""
 
 import math
 from dataclasses import asdict, dataclass, replace
@@ -16,6 +16,7 @@ from ....utils.loss_hyp import DEFAULT_HYP
 from ....utils.loss_inputs import per_class_weights
 from ...options.train import TrainOptions
 from .transfer import Transfer
+from .user_hyp import UserHyp
 
 LARGE_DATASET = 50_000  # images
 IMAGES_PER_STEP = 16
@@ -112,12 +113,12 @@ def small_job_recipe(job: Job, optimizer: str) -> Hyp:
     return hyp
 
 
-def choose_hyp(options: TrainOptions, from_file: dict[str, Any], job: Job) -> Hyp:
+def choose_hyp(options: TrainOptions, user: UserHyp, job: Job) -> Hyp:
     """Return the hyperparameters, and say why they were chosen and how they differ from the COCO recipe."""
-    hyp, reason = _choose_recipe(options, from_file, job)
+    hyp, reason = _choose_recipe(options, user, job)
     if job.start is Start.KNOWN:
         hyp = replace(hyp, anchor_recall=TRAINED_ANCHOR_RECALL)
-    hyp = replace(hyp, **from_file)
+    hyp = replace(hyp, **user.values)
     if options.optimizer:
         hyp = replace(hyp, optimizer=options.optimizer)
     if options.label_smoothing is not None:
@@ -131,13 +132,14 @@ def choose_hyp(options: TrainOptions, from_file: dict[str, Any], job: Job) -> Hy
     return hyp
 
 
-def _choose_recipe(options: TrainOptions, from_file: dict[str, Any], job: Job) -> tuple[Hyp, str]:
+def _choose_recipe(options: TrainOptions, user: UserHyp, job: Job) -> tuple[Hyp, str]:
     """Return the recipe that the user's values will be laid over, and the reason for it."""
-    optimizer = options.optimizer or from_file.get("optimizer")
-    if "lr0" in from_file:
-        if from_file.get("optimizer", optimizer) != optimizer:
-            log.warning(f"the lr0 and weight_decay in {options.hyp} are for {from_file['optimizer']}, not {optimizer}")
-        return Hyp(), f"that of {options.hyp}"
+    optimizer = options.optimizer or user.values.get("optimizer")
+    if "lr0" in user.recipe:
+        tuned_for = user.recipe.get("optimizer", optimizer)
+        if tuned_for != optimizer:
+            log.warning(f"the lr0 and weight_decay in {user.source} are for {tuned_for}, not {optimizer}")
+        return Hyp(), f"that of {user.source}"
     if optimizer == "SGD":
         return Hyp(), "the COCO recipe, for SGD"
     if job.images >= LARGE_DATASET and not optimizer:
@@ -148,7 +150,7 @@ def _choose_recipe(options: TrainOptions, from_file: dict[str, Any], job: Job) -
 
 def class_weights(options: TrainOptions, hyp: Hyp, dataset: Dataset) -> list[float]:
     """Return each class's pos_weight: the recipe's `cls_pw`, times what `--class-weights auto` derives."""
-    with as_input_error(options.hyp):
+    with as_input_error("--hyp"):
         weights = per_class_weights(hyp.cls_pw, len(dataset.names), dataset.names).numpy()
     if options.class_weights == "auto":
         weights = weights * rare_class_weights(dataset.class_counts())

@@ -5,7 +5,8 @@ from pathlib import Path
 
 import pytest
 import yaml
-from runs import ROOT, assert_same_run
+from runs import ROOT, assert_same_run, checkpoint, finish, start
+from test_distributed import ENV, TWO_RANKS
 
 from yolov3 import Callback, InputError, load, train
 from yolov3.utils.optional import is_installed
@@ -85,3 +86,19 @@ assert {{"best/ap", "metrics/mAP_0.5-0.95"}} <= run.data.metrics.keys()
     assert done.returncode == 0, done.stderr
     (logged,) = Path("mlruns").rglob("best.pt")
     assert logged.read_bytes() == Path("runs/train/exp/weights/best.pt").read_bytes() and Path("mlflow.db").exists()
+
+
+@pytest.mark.slow
+def test_the_first_rank_calls_back_and_stops_them_all(quick):
+    options = quick | {"data": str(quick["data"]), "hyp": {"lr0": 0.002}}
+    Path("script.py").write_text(f"""
+from yolov3 import Callback, train
+class Stop(Callback):
+    def on_epoch(self, run, row):
+        print("called with", run.hyp["lr0"])
+        run.stop()
+train.run(**{options!r}, callback=Stop())
+""")
+    code, output = finish(start({}, TWO_RANKS, "script.py", ENV))
+    assert code == 0 and "2 ranks" in output and output.count("called with 0.002") == 1, output
+    assert checkpoint("runs/train/exp")["run"]["epoch"] == 0

@@ -5,11 +5,12 @@ import pytest
 from yolov3.data.hyp import Hyp, read_hyp
 from yolov3.engine.options.train import TrainOptions
 from yolov3.engine.training.setup.recipe import Job, Start, choose_hyp, loss_hyp, small_job_recipe
+from yolov3.engine.training.setup.user_hyp import UserHyp
 
 
 def test_which_recipe_applies():
     def chosen(images=500, from_file=None, **flags):
-        return choose_hyp(TrainOptions(**flags), from_file or {}, Job(images, 100, 16, Start.SCRATCH))
+        return choose_hyp(TrainOptions(**flags), UserHyp(from_file or {}), Job(images, 100, 16, Start.SCRATCH))
 
     assert chosen(118_287) == chosen(optimizer="SGD") == chosen(from_file=read_hyp("hyp.scratch-low.yaml")) == Hyp()
     assert chosen(from_file={"lr0": 0.003}, optimizer="Adam") == Hyp("Adam", lr0=0.003)
@@ -62,7 +63,7 @@ def test_the_small_job_recipe_has_the_documented_values():
     ],
 )
 def test_the_recipe_follows_the_start_and_the_optimizer(start, optimizer, expected):
-    hyp = choose_hyp(TrainOptions(optimizer=optimizer), {}, Job(160, 3, 16, start))
+    hyp = choose_hyp(TrainOptions(optimizer=optimizer), UserHyp(), Job(160, 3, 16, start))
     assert {key: getattr(hyp, key) for key in expected} == pytest.approx(expected)
 
 
