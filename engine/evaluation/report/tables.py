@@ -55,7 +55,7 @@ def _score(value: float | None) -> str:
 
 
 def _pixels(box: Sequence[float]) -> list[str]:
-    return [f"{max(edge, 0.0):.1f}" for edge in box]
+    return [f"{max(0.0, edge):.1f}" for edge in box]
 
 
 def _write(path: Path, columns: Sequence[str], rows: Iterable[Sequence[str]]) -> None:

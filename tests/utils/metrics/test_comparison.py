@@ -53,3 +53,13 @@ def test_one_object_proves_nothing():
         None,
         "too few images",
     )
+
+
+def test_detections_of_a_class_that_is_not_vouched_for_make_no_difference():
+    box = [0, 0, 9, 9]
+    truths = [truth([box], [0]), truth([box], [1])._replace(vouched=np.array([False, True, False]))] * 5
+    quiet = [found([*box, 0.5, 0]), found([*box, 0.5, 1])] * 5
+    eager = [found([*box, 0.5, 0]), found([*box, 0.5, 1], [20, 20, 29, 29, 0.9, 0])] * 5
+    result = compare_detections(truths, eager, quiet, NAMES).ap
+    assert (result.difference, result.low, result.high) == (0, 0, 0)
+    assert score_detections(truths, eager, NAMES).precision == 1
