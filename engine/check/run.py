@@ -6,6 +6,7 @@ import numpy as np
 
 from ...data.reading.read import describe_dataset, scan_splits
 from ...data.reading.scanning import Scan
+from ...models.anchors import anchors_per_scale
 from ...models.spec import is_cfg, read_spec
 from ...utils.errors import as_input_error
 from ..options.check import CheckOptions
@@ -51,10 +52,12 @@ def _read_anchors(cfg: str) -> np.ndarray | None:
             spec, *_ = read_cfg(cfg)
         else:
             spec = read_spec(cfg)
-        anchors = np.array(spec["anchors"], float)
-    if anchors.ndim == 0:
+        anchors = spec["anchors"]
+        scale_count = len(anchors) if isinstance(anchors, list) else 1
+        checked = anchors_per_scale(anchors, strides=[1] * scale_count, keep_order=True)
+    if not isinstance(anchors, list):
         return None
-    return anchors.reshape(-1, 2)
+    return np.array(checked, float).reshape(-1, 2)
 
 
 def _add_findings(report: Report, scans: Sequence[Scan]) -> None:

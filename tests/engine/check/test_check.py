@@ -4,7 +4,7 @@ from dataset_builders import ROWS, YAML, labelled, write, yolo_dataset
 from flat_folders import save_copy, save_scenes
 from PIL import Image
 
-from yolov3 import check
+from yolov3 import InputError, check
 from yolov3.data.limits import MAX_CLASSES
 
 
@@ -71,3 +71,9 @@ def test_the_most_classes_that_a_dataset_may_have(tmp_path, caplog):
     report = check.run(data=data)
     assert not report.errors and "49999 species 49999" in report.file.read_text()
     assert len(caplog.text) < 20_000 and report.file.with_name("labels.jpg").exists()
+
+
+def test_faulty_anchors_are_named(shapes, tmp_path):
+    (tmp_path / "model.yaml").write_text("nc: 1\nanchors: [[8, eight]]\nbackbone: []\nhead: []\n")
+    with pytest.raises(InputError, match="each side in anchors must be a number"):
+        check.run(data=shapes, cfg=tmp_path / "model.yaml", project=tmp_path)
