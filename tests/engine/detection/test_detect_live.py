@@ -123,6 +123,12 @@ def test_images_and_videos_at_urls(server):
     assert results.files == ["a.png"] and results.xyxy[0][0, :4].tolist() == [32, 0, 64, 32]
 
 
+def test_a_dataset_gets_a_fetched_image_unchanged(server):
+    original = save_scene(Path("a.png"), (1, 0, RED))
+    folder = detect.run(source=f"{server.url}/a.png", save_dataset="yolo").folder
+    assert (folder / "dataset/images/a.png").read_bytes() == original.read_bytes()
+
+
 def test_a_recording_that_is_streamed_loses_no_frame(server):
     save_video(Path("clip.avi"), [scene((0, 0, RED))] * 40)
     folder = detect.run(source=f"{server.url}/clip.avi?chunked", save_json=True).folder
