@@ -23,6 +23,7 @@ from .distributed import World
 from .invariance.decision import keep_classes_apart
 from .memory import cache_images, fit_batch_size
 from .objective import Objective
+from .setup.autoanchor import cover_unmatched, refit_anchors, trainable_sizes
 from .setup.initial_model import freeze, initialise, starting_weights, untrained_model
 from .setup.recipe import Job, Start, choose_hyp, class_weights, loss_hyp
 from .setup.splits import Splits, check_same_data, fingerprint, read_splits, use_demo
@@ -153,8 +154,13 @@ def _start_afresh(
 
     job = Job(len(train), options.epochs, options.batch_size, Start.of(transfer))
     hyp = choose_hyp(options, user_hyp, job)
-    hyp = initialise(model, transfer, options, train, hyp)
-    return hyp, model
+    labels = trainable_sizes(train, options.imgsz, stride)
+    if not options.noautoanchor:
+        refit_anchors(model, labels, hyp, trained=job.start is Start.KNOWN)
+    if Start.of(transfer) is not job.start:  # with new anchors, a trained head has to learn again
+        hyp = choose_hyp(options, user_hyp, replace(job, start=Start.of(transfer)))
+    initialise(model, transfer, options, train, hyp)
+    return cover_unmatched(model, labels, hyp), model
 
 
 def _suit_augmentation(

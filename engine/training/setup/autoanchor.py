@@ -64,8 +64,12 @@ def _judge(model: Model, labels: LabelSizes, hyp: Hyp) -> AnchorFit:
     return judge_anchors(labels, anchors_in_pixels(model).reshape(-1, 2), hyp.anchor_t, hyp.anchor_recall)
 
 
-def refit_anchors(model: Model, labels: LabelSizes, hyp: Hyp, placeholders: bool) -> None:
-    """Fit new anchors if the model's match too few labels, overall or of one class, or are only `placeholders`."""
+def refit_anchors(model: Model, labels: LabelSizes, hyp: Hyp, trained: bool) -> None:
+    """Fit new anchors if the model's match too few labels, overall or of one class.
+
+    Anchors that the model's description only counts are placeholders, and are always fitted unless they are `trained`.
+    """
+    placeholders = not trained and not isinstance(model.yaml["anchors"], list)
     current = _judge(model, labels, hyp)
     if current.is_good and not placeholders:
         return

@@ -17,7 +17,7 @@ from ....utils.errors import InputError, as_input_error
 from ...options.train import TrainOptions
 from ...weights.checkpoint import Weights
 from ...weights.locate import build_model, check_cfg_is_used, locate_weights, read_weights
-from .autoanchor import anchors_in_pixels, cover_unmatched, refit_anchors, trainable_sizes
+from .autoanchor import anchors_in_pixels
 from .transfer import Transfer
 
 DEFAULT_CFG = "yolov3.yaml"
@@ -68,13 +68,8 @@ def starting_weights(options: TrainOptions) -> Weights | None:
     return read_weights(path, darknet_cfg, partial_ok=True)
 
 
-def initialise(model: Model, transfer: Transfer | None, options: TrainOptions, dataset: Dataset, hyp: Hyp) -> Hyp:
-    """Set the anchors, the biases and the weights that training starts from. Return `hyp` as those anchors need it."""
-    labels = trainable_sizes(dataset, options.imgsz, model.max_stride)
-    if not options.noautoanchor:
-        only_counted = not isinstance(model.yaml["anchors"], list)
-        trained = transfer is not None and transfer.already_detects
-        refit_anchors(model, labels, hyp, placeholders=only_counted and not trained)
+def initialise(model: Model, transfer: Transfer | None, options: TrainOptions, dataset: Dataset, hyp: Hyp) -> None:
+    """Set the biases and the weights that training starts from. The anchors must be settled."""
     if hyp.data_priors:
         _set_priors(model, dataset, options.imgsz, hyp.anchor_t)
     for block in model.modules():
@@ -82,7 +77,6 @@ def initialise(model: Model, transfer: Transfer | None, options: TrainOptions, d
             nn.init.constant_(block.get_parameter("cv2.bn.weight"), hyp.residual_init)
     if transfer:
         transfer.copy_weights()
-    return cover_unmatched(model, labels, hyp)
 
 
 @torch.no_grad()

@@ -59,3 +59,10 @@ def test_boxes_too_small_to_train_on_are_refused_with_the_size_needed(quick):
 def test_a_class_of_boxes_too_small_to_train_on_is_reported(quick, caplog):
     train.run(**quick | write_boxes([(0, 48, 48)] * 50 + [(1, 4, 4)], side=256))
     assert re.search(r"2 of the 102 training labels .*100% of 'scratch'.*--imgsz 256", caplog.text)
+
+
+def test_a_head_whose_anchors_are_refitted_is_not_trained_as_gently_as_a_whole_one(quick):
+    quick |= write_boxes([(0, 12, 12)] * 20 + [(1, 60, 2.5)] * 3)
+    weights = train.run(**quick, noautoanchor=True).best
+    runs = [train.run(**quick, weights=weights, noautoanchor=keep) for keep in (True, False)]
+    assert [checkpoint(run.folder)["training"]["hyp"]["lr0"] for run in runs] == [0.00025, 0.001]
