@@ -8,6 +8,7 @@ import cv2
 import numpy as np
 
 RGB_CHANNELS = 3
+GREY_AND_ALPHA_CHANNELS = 2
 MAX_CHANNELS = 4  # RGB and alpha
 MAX_BYTE = 255
 MAX_UINT16 = 65535
@@ -22,14 +23,35 @@ MIN_PHOTO_RANGE = 0.25  # the share of black to white that a resampled 8-bit ima
 def array_to_rgb(pixels: np.ndarray) -> np.ndarray:
     """Convert an array in RGB order to (height, width, 3) uint8, or raise ValueError.
 
-    Its shape is (h, w), (h, w, 1 to 4) or (1, 3 or 4, h, w). Alpha is dropped. All channels are stretched alike.
+    Its shape is (h, w), (h, w, 1 to 4) or (1, 3 or 4, h, w). All channels are stretched alike. Alpha is dropped,
+    unless the whole picture is in it.
     """
     pixels = _channels_last(pixels)
-    if pixels.shape[-1] < RGB_CHANNELS:
-        grey = _to_uint8(pixels[..., :1])
-        return grey.repeat(RGB_CHANNELS, axis=-1)
-    rgb = _to_uint8(pixels[..., :RGB_CHANNELS])
-    return np.ascontiguousarray(rgb)
+    channels = pixels.shape[-1]
+    if channels < RGB_CHANNELS:
+        rgb = _to_uint8(pixels[..., :1]).repeat(RGB_CHANNELS, axis=-1)
+    else:
+        rgb = np.ascontiguousarray(_to_uint8(pixels[..., :RGB_CHANNELS]))
+    has_alpha = channels in (GREY_AND_ALPHA_CHANNELS, MAX_CHANNELS)
+    if has_alpha and _is_flat(rgb) and not _is_flat(pixels[..., -1]):
+        return _on_contrasting_background(rgb, _to_uint8(pixels[..., -1:]))
+    return rgb
+
+
+def _is_flat(pixels: np.ndarray) -> bool:
+    """Tell whether all pixels are alike. For nearly every image, the middle row settles that."""
+    first = pixels[0, 0]
+    middle_row = pixels[len(pixels) // 2]
+    return bool((middle_row == first).all() and (pixels == first).all())
+
+
+def _on_contrasting_background(rgb: np.ndarray, alpha: np.ndarray) -> np.ndarray:
+    """Show a drawing in one colour, such as a signature, which would vanish without its (height, width, 1) alpha."""
+    is_dark = rgb[0, 0].mean() < MAX_BYTE / 2
+    background = MAX_BYTE if is_dark else 0
+    opacity = alpha / np.float32(MAX_BYTE)
+    blended = rgb * opacity + background * (1 - opacity)
+    return np.rint(blended).astype(np.uint8)
 
 
 def _channels_last(pixels: np.ndarray) -> np.ndarray:

@@ -3,6 +3,7 @@
 import os
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
+from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ from .names import ROBOFLOW_MARK, Series, original_name, place_in_series
 from .signatures import Signatures
 from .similarity import object_agreement, similar_pairs, unit_vectors
 
-GROUPS_VERSION = 1  # raise it when the rules below change, because groups are cached
+GROUPS_VERSION = 2  # raise it when the rules below change, because groups are cached
 
 
 class Likeness(NamedTuple):
@@ -30,6 +31,8 @@ NEXT_FRAME = Likeness(correlation=0.8, agreement=0.3, iou=0.2)
 FRAMES_AHEAD = 2  # so that one odd frame does not break a video in two
 EMPTY_SCENE_CORRELATION = 0.95
 MAX_FRAMES_BETWEEN_EMPTY_SCENES = 20
+MIN_VIDEO_FRAMES = 5  # a shorter run of joined images may be only copies
+MIN_SHARE_IN_RUNS = 0.5  # of a series, for all of it to count as one video
 
 
 class Groups(NamedTuple):
@@ -37,7 +40,7 @@ class Groups(NamedTuple):
 
     copies: np.ndarray  # files with the same bytes, and Roboflow's augmented copies
     near_copies: np.ndarray  # also resized and re-encoded copies, and frames that continue each other
-    videos: np.ndarray  # also the frames whose names say that they are from one video
+    videos: np.ndarray  # also each whole series that is a video, by its names or by most of its frames
 
 
 class _UnionFind:
@@ -78,7 +81,7 @@ def find_groups(dataset: Dataset, signatures: Signatures) -> Groups:
     near_copies = joined.groups()
 
     for series, images in all_series.items():
-        if series.is_video:
+        if series.is_video or (not series.is_photos and _is_mostly_continuous(near_copies[images])):
             joined.join(images)
     return Groups(copies, near_copies, joined.groups())
 
@@ -150,6 +153,13 @@ def _join_between_empty_scenes(
     is_near = np.diff(places) <= MAX_FRAMES_BETWEEN_EMPTY_SCENES
     for index in np.flatnonzero(is_same_scene & is_near):
         joined.join(images[places[index] : places[index + 1] + 1])
+
+
+def _is_mostly_continuous(groups: np.ndarray) -> bool:
+    """Tell from the groups of a series, in order, whether it is a video in which fast motion breaks a few links."""
+    run_lengths = np.array([len(list(run)) for _, run in groupby(groups.tolist())])
+    in_long_runs = run_lengths[run_lengths >= MIN_VIDEO_FRAMES].sum()
+    return in_long_runs >= MIN_SHARE_IN_RUNS * len(groups)
 
 
 def _correlations_ahead(vectors: np.ndarray, distance: int) -> np.ndarray:

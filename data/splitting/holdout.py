@@ -16,14 +16,13 @@ from ..dataset import Dataset
 from ..files.scan_cache import Fields, cached
 from .balance import MIN_FACTOR, Balancer
 from .by_name import OldSplit
-from .groups import GROUPS_VERSION, Groups, find_groups
+from .groups import GROUPS_VERSION, MIN_VIDEO_FRAMES, Groups, find_groups
 from .names import natural_key
 from .record import Sides, SplitRecord, image_keys
 from .signatures import Signatures, read_signatures
 
 HELD_OUT_SHARE = 0.2
 MAX_HELD_OUT = 5000  # a larger dataset gets a smaller share
-MIN_VIDEO_FRAMES = 5  # a smaller group is never cut
 MIN_SHARE_FOUND = 0.5  # of the recorded held-out images, for a dataset to count as the run's
 
 # The two groups that take the images whose side the weights have settled.

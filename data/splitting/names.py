@@ -8,6 +8,7 @@ ROBOFLOW_MARK = ".rf."  # Roboflow names each augmented copy of a picture `NAME.
 
 _DIGITS = re.compile(r"([0-9]+)")
 _VIDEO_PREFIX = re.compile(r"(frame|[._](mp4|mov|avi|mkv|webm))[-_ .#]*$", re.IGNORECASE)
+_PHOTO_PREFIX = re.compile(r"_?(IMG|DSC|DSCF|DSCN|PXL)_?")
 
 
 class Series(NamedTuple):
@@ -21,6 +22,11 @@ class Series(NamedTuple):
     def is_video(self) -> bool:
         """Whether the names say that they are frames, as `frame_0012.png` and `clip_mp4-12.jpg` do."""
         return _VIDEO_PREFIX.search(self.prefix) is not None
+
+    @property
+    def is_photos(self) -> bool:
+        """Whether the names are those that a camera gives to its photos, such as `IMG_0012.JPG`."""
+        return _PHOTO_PREFIX.fullmatch(self.prefix) is not None
 
 
 def original_name(path: str) -> str:

@@ -78,6 +78,14 @@ def test_a_photo_that_was_resized_as_floats_keeps_its_brightness():
     np.testing.assert_allclose(to_rgb(resized), resized * 255, atol=0.51)
 
 
+@pytest.mark.parametrize("channels", [2, 4])
+@pytest.mark.parametrize(("ink", "paper"), [(0, 255), (255, 0)])
+def test_a_drawing_that_is_only_in_the_alpha_channel_shows(channels, ink, paper):
+    drawing = np.full((9, 9, channels), ink, np.uint8)
+    drawing[..., -1] = np.eye(9) * 255
+    np.testing.assert_array_equal(to_rgb(drawing)[..., 0], np.where(np.eye(9), ink, paper))
+
+
 def test_channel_layouts():
     rgb = photo()
     for array in (rgb.transpose(2, 0, 1), np.dstack([rgb, rgb[..., :1]]), rgb.astype(np.uint16) * 257):

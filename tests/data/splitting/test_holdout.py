@@ -69,6 +69,15 @@ def test_frames_that_look_different_stay_together_if_their_names_say_so(tmp_path
     assert val and origins(train, "_").isdisjoint(origins(val, "_"))
 
 
+def test_a_video_stays_whole_where_fast_motion_breaks_it(tmp_path):
+    save_scenes(tmp_path / "photos", range(100, 160))
+    for frame in range(18):
+        is_calm = frame % 9 < 6
+        save_scene(tmp_path / f"road_{frame}.png", frame // 9 if is_calm else frame, shift=frame % 9)
+    videos = holdout._analyse(read_dataset(tmp_path), "road").groups.videos
+    assert sorted(np.bincount(videos))[-2:] == [1, 18]
+
+
 def test_of_a_single_video_the_last_frames_are_held_out(tmp_path, caplog):
     for frame in range(30):
         save_scene(tmp_path / f"{frame}.png", 0, shift=frame)

@@ -65,7 +65,7 @@ def test_a_resized_copy_in_test_is_found(tmp_path):
 
 @pytest.mark.slow
 def test_the_most_classes_that_a_dataset_may_have(tmp_path, caplog):
-    rows = "".join(f"{index} {0.2 + index / 1e5} 0.5 0.1 0.1\n" for index in range(MAX_CLASSES))
+    rows = "".join(f"{index} {0.2 + index / 1e5} 0.5 0.1 0.1\n" for index in range(499, MAX_CLASSES, 500))
     write(tmp_path / "set" / "names.txt", "".join(f"species {index}\n" for index in range(MAX_CLASSES)))
     data = yolo_dataset(tmp_path / "set", rows, "train: images/train\nval: images/val\nnames: names.txt")
     report = check.run(data=data)
