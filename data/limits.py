@@ -1,7 +1,7 @@
 """Sizes past which an input is refused at once. docs/datasets.md lists them."""
 
 MAX_IMAGE_PIXELS = 175_000_000  # just under the point where Pillow itself refuses
-MAX_OBJECTS_AN_IMAGE = 100_000
+MAX_LABELS_PER_IMAGE = 100_000
 MAX_CLASSES = 50_000
 MAX_ANCESTORS = 100  # of one class, through `parents`
 

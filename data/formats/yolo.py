@@ -13,7 +13,7 @@ from ...utils.boxes import xyxy_to_xywh
 from ...utils.errors import InputError
 from ..files.bulk import map_files, or_error
 from ..files.text import read_text
-from ..limits import MAX_LABEL_FILE_BYTES, MAX_OBJECTS_AN_IMAGE
+from ..limits import MAX_LABEL_FILE_BYTES, MAX_LABELS_PER_IMAGE
 from .annotations import Annotations, AnnotationsBuilder, ClassKey
 from .base import BoxFormat, PerImageFormat, ReadSettings
 from .geometry import box_around_points
@@ -83,10 +83,10 @@ def _read_lines(file: str) -> list[str]:
     if not file:
         return []
     lines = read_text(file, MAX_LABEL_FILE_BYTES).splitlines()
-    if len(lines) > MAX_OBJECTS_AN_IMAGE:
+    if len(lines) > MAX_LABELS_PER_IMAGE:
         rows = sum(1 for line in map(str.lstrip, lines) if line and not line.startswith("#"))
-        if rows > MAX_OBJECTS_AN_IMAGE:
-            raise InputError(f"{file}: {rows:,} rows is past the limit of {MAX_OBJECTS_AN_IMAGE:,} per image")
+        if rows > MAX_LABELS_PER_IMAGE:
+            raise InputError(f"{file}: {rows:,} rows is past the limit of {MAX_LABELS_PER_IMAGE:,} per image")
     return lines
 
 

@@ -14,7 +14,7 @@ from ..formats.base import BoxFormat
 from ..formats.values import shown
 from ..images import image_size
 from ..layout.parts import Findings, Part
-from ..limits import MAX_OBJECTS_AN_IMAGE
+from ..limits import MAX_LABELS_PER_IMAGE
 
 MAX_OVERSHOOT = 0.1  # of the image's side
 _ROUNDING = 1e-4
@@ -98,8 +98,8 @@ class _PartChecker:
 
     def _limit_objects(self) -> None:
         counts = np.bincount(self.image)
-        for image in np.flatnonzero(counts > MAX_OBJECTS_AN_IMAGE).tolist():
-            message = f"{counts[image]:,} labels on one image is past the limit of {MAX_OBJECTS_AN_IMAGE:,}"
+        for image in np.flatnonzero(counts > MAX_LABELS_PER_IMAGE).tolist():
+            message = f"{counts[image]:,} labels on one image is past the limit of {MAX_LABELS_PER_IMAGE:,}"
             self._report_image(image, message)
 
     def _classes(self, names: Sequence[str]) -> np.ndarray:

@@ -98,7 +98,7 @@ def test_a_sixth_column_that_repeats_is_no_track_id(tmp_path):
 
 
 def test_blank_lines_and_comments_do_not_count_as_rows(tmp_path, monkeypatch):
-    monkeypatch.setattr("yolov3.data.formats.yolo.MAX_OBJECTS_AN_IMAGE", 2)
+    monkeypatch.setattr("yolov3.data.formats.yolo.MAX_LABELS_PER_IMAGE", 2)
     assert contents(yolo_dataset(tmp_path, f"# two\n{ROWS}\n\n")) == {"a.jpg": OBJECTS}
 
 
