@@ -77,7 +77,8 @@ def test_no_arguments_uses_the_newest_run_and_its_images(capsys):
     samples = [str(Path("photos/a.png").resolve()), str(Path("gone.png").resolve())]
     save_colour_finder(Path("runs/train/exp/weights/best.pt"), run={"samples": samples})
     assert files_in(detect.run().folder) == ["a.png"]
-    assert "the newest run's" in (printed := capsys.readouterr().out) and "validation images" in printed
+    printed = capsys.readouterr().out
+    assert f"Using {Path('runs/train/exp/weights/best.pt')}" in printed and "validation images" in printed
     Path("photos/a.png").unlink()
     assert files_in(detect.run().folder) == ["bus.jpg", "zidane.jpg"]
 
