@@ -7,7 +7,7 @@ from yolov3.engine.check import Report
 
 def run(
     *,
-    data: str | Path = "coco128.yaml",
+    data: str | Path | Sequence[str | Path] = ["coco128.yaml"],
     cfg: str | Path = "yolov3.yaml",
     imgsz: int = 640,
     noplots: bool = False,
@@ -20,7 +20,7 @@ def run(
     """Report a dataset's health. The options are named as the flags of check.py.
 
     Args:
-        data: dataset YAML, Darknet .data file, COCO JSON or folder.
+        data: one or more dataset YAMLs, Darknet .data files, COCO JSONs or folders.
         cfg: model YAML or Darknet .cfg whose anchors are compared with the boxes.
         imgsz: training size in pixels, at which boxes are measured. Also called img or img_size.
         noplots: draw no contact sheets or label plots.

@@ -16,7 +16,8 @@ def run(
     amp: Literal["auto", "bf16", "fp16", "off"] = "auto",
     name: str | Path = "exp",
     exist_ok: bool = False,
-    data: str | Path | None = None,
+    data: str | Path | Sequence[str | Path] | None = None,
+    unlabelled: str | Path | Sequence[str | Path] | None = None,
     weights: str | Path | torch.nn.Module | Predictor = "",
     cfg: str | Path = "",
     hyp: str | Path | Mapping[str, Any] | Sequence[str | Path | Mapping[str, Any]] | None = None,
@@ -63,7 +64,9 @@ def run(
             off.
         name: the run's folder inside `project`; a number is added when it exists.
         exist_ok: write into the run's folder even when it exists.
-        data: a dataset YAML, Darknet .data file or folder, or a bundled name such as coco.yaml.
+        data: a dataset YAML, Darknet .data file, COCO JSON, folder or bundled name; several are merged by class
+            name.
+        unlabelled: folders of further images to train on, which need no labels.
         weights: weights to fine-tune; without them, training starts from scratch.
         cfg: a model YAML or Darknet .cfg; without it, that of `weights`, or else yolov3.yaml.
         hyp: a hyperparameter file, values such as lr0=0.002, or both; without a file, the recipe adapts to the job.

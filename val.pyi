@@ -24,7 +24,7 @@ def run(
     | Predictor
     | Sequence[str | Path | torch.nn.Module | Predictor]
     | None = None,
-    data: str | Path | None = None,
+    data: str | Path | Sequence[str | Path] | None = None,
     cfg: str | Path | None = None,
     imgsz: int | None = None,
     task: Literal["val", "train", "test", "speed"] = "val",
@@ -63,7 +63,8 @@ def run(
         exist_ok: write into the run's folder even when it exists.
         weights: a checkpoint or an export; several form an ensemble.
         compare: other weights to score on the same images, to tell a real difference from noise.
-        data: a dataset YAML, Darknet .data file or folder; without it, the checkpoint's own.
+        data: one or more dataset YAMLs, Darknet .data files, COCO JSONs or folders; without it, the checkpoint's
+            own.
         cfg: the .cfg of Darknet weights, unless it lies beside them.
         imgsz: the longest side; without it, the training size. Also called img or img_size.
         task: the split to score; speed times val at detect's thresholds.

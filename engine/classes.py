@@ -15,6 +15,8 @@ def as_one_class(dataset: Dataset) -> Dataset:
     """Return the dataset with every object as class 0. An object with several labels stays one object."""
     if len(dataset.names) == 1:
         return dataset
+    if dataset.vouched is not None and (dataset.vouched != dataset.vouched[0]).any():
+        log.warning("--single-cls: the datasets label different classes, and objects without a label are background")
     merged = dataset.relabel([SINGLE_CLASS_NAME], [0] * len(dataset.names))
     return replace(merged, category_ids=None)
 

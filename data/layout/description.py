@@ -18,7 +18,7 @@ from .class_names import checked_names, numbered_names, read_names_file
 Splits = dict[str, list[str]]  # each split's entries, as typed: folders, image lists or COCO JSON files
 Settings = Mapping[str, YamlValue]
 
-_KEYS = (*SPLITS, "path", "names", "nc", "parents", "download", "category_ids", "kpt_shape")
+_KEYS = (*SPLITS, "path", "names", "nc", "parents", "rename", "download", "category_ids", "kpt_shape")
 _TYPO_SIMILARITY = 0.75
 
 
@@ -33,12 +33,18 @@ class Description:
     names: list[str] | None = None
     class_count: int | None = None
     parents: YamlValue = None
+    rename: YamlValue = None
     category_ids: list[int] | None = None
     has_keypoints: bool | None = None  # None where the dataset does not say
     urls: list[str] = field(default_factory=list)
     has_download_script: bool = False
     # Roboflow writes ../train/images for ./train/images, and Darknet's paths start from wherever it was run.
     paths_are_loose: bool = False
+
+    @property
+    def holds_out(self) -> bool:
+        """Whether training holds out some of the train images, because there is no val split."""
+        return "train" in self.splits and "val" not in self.splits
 
     def locate(self, typed: str, root: str | None = None) -> str | None:
         """Return the absolute path of something that the description names, if it exists. `root` replaces its own."""
@@ -77,6 +83,7 @@ def describe_file(source: Path) -> Description:
             root=str(source.parent),
             splits={split: _texts(settings[split], split) for split in SPLITS if settings.get(split)},
             parents=settings.get("parents"),
+            rename=settings.get("rename"),
             paths_are_loose=is_darknet or "roboflow" in settings,
         )
         if "kpt_shape" in settings:

@@ -1,11 +1,13 @@
 """Merge the checked labels of a split's parts into objects: rows with the same box are one object."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from ..dataset import Kind
+from ...utils.columns import Label
+from ..dataset import Dataset, Kind
 from .label_checks import CheckedPart, Rows
 
 _FLOAT32_BITS = 32
@@ -45,6 +47,29 @@ def merge_objects(rows: Rows, class_count: int, families: Sequence[Sequence[int]
     source = by_image[objects]
     merged = Rows(rows.image[source], classes, rows.boxes[source], rows.kinds[source], rows.areas[source])
     return MergedRows(merged, repeats)
+
+
+def rows_of(dataset: Dataset, is_kept: np.ndarray | slice = slice(None)) -> Rows:
+    """Return a dataset's labels, or those that (rows,) bool selects."""
+    return Rows(
+        image=dataset.image_of_row()[is_kept],
+        classes=dataset.class_of_row()[is_kept],
+        boxes=dataset.labels[is_kept, Label.BOX],
+        kinds=dataset.kinds[is_kept],
+        areas=dataset.areas[is_kept],
+    )
+
+
+def with_rows(dataset: Dataset, rows: Rows, families: Sequence[Sequence[int]] | None = None) -> Dataset:
+    """Return the dataset with these labels, in any order, in place of its own."""
+    merged, _ = merge_objects(rows, len(dataset.names), families)
+    return replace(
+        dataset,
+        starts=np.searchsorted(merged.image, np.arange(len(dataset) + 1)),
+        labels=np.column_stack([merged.classes.astype(np.float32), merged.boxes]),
+        kinds=merged.kinds,
+        areas=merged.areas,
+    )
 
 
 def _first_with_same_box(groups: np.ndarray, boxes: np.ndarray) -> np.ndarray:

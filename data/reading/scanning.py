@@ -27,6 +27,7 @@ from ..layout.label_places import own_label_folders
 from ..layout.label_sources import SplitReader
 from ..layout.name_conflicts import NameCheck
 from ..layout.parts import Findings, Part
+from ..layout.renaming import apply_rename
 from .drawn_pictures import refuse_drawn_pictures
 from .label_checks import check_part
 from .merging import join_parts, merge_objects
@@ -42,6 +43,8 @@ class Scan:
     dataset: Dataset | None
     findings: Findings
     error: InputError | None = None  # why there is no dataset
+    families: list[list[int]] | None = None  # each class with its ancestors, if the dataset has `parents`
+    has_names: bool = True  # False if the classes are only called by their numbers
 
     def summary(self) -> str:
         """Return one line with the split's counts and repairs."""
@@ -65,6 +68,7 @@ class Scanner:
         self.finder = finder
         self._readers: dict[tuple[str, ...], SplitReader] = {}
         self._families = None
+        self._has_names = True
         with as_input_error(description.source):
             if not description.names:
                 self.description.names = names_left_by_a_tool(self._folders_with_names(), finder)
@@ -75,8 +79,10 @@ class Scanner:
                 raise ValueError(
                     f"gives the number of classes as {description.class_count}, but names {len(self.names)}"
                 )
+            self._renaming = apply_rename(description.rename, self.names, description.source)
             if description.parents:
-                self._families = with_ancestors(description.parents, self.names)
+                parents = self._renaming.of_parents(description.parents, self.names)
+                self._families = with_ancestors(parents, self._renaming.names)
         self._name_check = NameCheck(description, self.names, finder)
 
     def scan(self, split: str) -> Scan:
@@ -88,7 +94,8 @@ class Scanner:
             refuse_drawn_pictures(dataset, reader.parts[0].key)
         except InputError as error:
             return Scan(split, None, Findings([str(error)]), error)
-        return Scan(split, dataset, findings)
+        has_names = self._has_names or set(dataset.names).isdisjoint(self.names)
+        return Scan(split, dataset, findings, families=self._families, has_names=has_names)
 
     def _reader(self, split: str) -> SplitReader:
         entries = tuple(self.description.splits[split])
@@ -123,6 +130,7 @@ class Scanner:
         all_annotations = [part.annotations for part in parts]
         if any(map(_has_names, all_annotations)):
             return names_in_labels(all_annotations)
+        self._has_names = False
         if self.description.class_count:
             return numbered_names(self.description.class_count)
         if parts and self.description.source.is_file():
@@ -144,11 +152,14 @@ class Scanner:
     def _dataset(self, parts: Sequence[Part], findings: Findings) -> Dataset:
         """Check the parts' labels, and return the images that have no problem."""
         checked = [check_part(part, self.names, findings) for part in parts]
-        rows, repeats = merge_objects(join_parts(checked), len(self.names), self._families)
+        names, new_index = self._renaming
+        rows = join_parts(checked)
+        rows.classes = np.array(new_index)[rows.classes]
+        rows, repeats = merge_objects(rows, len(names), self._families)
         findings.repairs["repeated rows dropped"] += repeats
         paths = [image for part in parts for image in part.images]
         dataset = Dataset(
-            names=list(self.names),
+            names=list(names),
             paths=np.array(paths, str),
             sizes=np.concatenate([part.sizes for part in checked]),
             starts=np.searchsorted(rows.image, np.arange(len(paths) + 1)),
@@ -156,7 +167,7 @@ class Scanner:
             kinds=rows.kinds,
             areas=rows.areas,
             image_ids=_image_ids(parts),
-            category_ids=self._category_ids(parts),
+            category_ids=self._renaming.of_category_ids(self._category_ids(parts)),
         )
         is_good = np.concatenate([part.is_good for part in checked])
         if is_good.all():

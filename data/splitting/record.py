@@ -90,9 +90,13 @@ class SplitRecord:
 
     def add_run(self, trained: np.ndarray, held_out: np.ndarray | None = None) -> None:
         """Record the keys of the images that a run trains on, and the (images, 3) keys of those that it holds out."""
-        self.trained = np.union1d(self.trained, _shortened(trained))
+        self.add_trained(trained)
         self.held_out = self.held_out[:0] if held_out is None else held_out
         self.by_name = None
+
+    def add_trained(self, keys: np.ndarray) -> None:
+        """Record the keys of further images that the latest run trains on."""
+        self.trained = np.union1d(self.trained, _shortened(keys))
 
     def recognise(self, keys: np.ndarray) -> Sides:
         """Tell which images the record knows. If the evidence is equal, an image counts as trained on."""

@@ -45,6 +45,12 @@ def shared_images_warning(count: int, split: str, total: int) -> str:
     return f"{count:,} of {total:,} {split} images are also in train, so {split} scores will be too high"
 
 
+def warn_of_leaks(train: Dataset, val: Dataset, source: str, record: SplitRecord) -> None:
+    """Warn if a dataset's own val split has images that this run or the runs of `record` train on."""
+    if not warn_of_shared_images(train, val, source):
+        warn_of_seen_images(val, "val", record)
+
+
 def warn_of_shared_images(train: Dataset, val: Dataset, source: str) -> bool:
     """Warn if val has copies of training images, and return whether it has. In a large dataset some may be missed."""
     train_paths = set(train.paths.tolist())

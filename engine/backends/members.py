@@ -1,14 +1,18 @@
-"""Opening the networks of a `DetectMultiBackend`, and checking that they can form an ensemble."""
+"""Opening the networks of a `DetectMultiBackend`, and making an ensemble of them."""
 
 from collections.abc import Sequence
 from pathlib import Path
 
 import torch
+from torch import Tensor
 
 from ...data.layout.class_names import numbered_names
-from ...utils.class_lookup import class_positions
-from ...utils.errors import InputError
+from ...utils.class_lookup import is_numbered, matched_by_order, merge_names
+from ...utils.columns import Decoded
+from ...utils.console import log
+from ...utils.errors import InputError, first_few
 from ..devices import select_dtype
+from ..options.detect import DEFAULT_CONFIDENCE
 from ..weights.checkpoint import Weights
 from ..weights.locate import names_in, read_for_inference
 from .base import Network
@@ -36,21 +40,50 @@ def name_classes(network: Network, source: object, data: str | Path | None) -> N
     network.metadata.names = names
 
 
-def check_agreement(members: Sequence[Network]) -> None:
-    """Boxes can be pooled only if each class index means the same to every member."""
-    names = members[0].metadata.names
-    for number, member in enumerate(members[1:], 2):
-        others = member.metadata.names
-        if len(others) != len(names):
-            raise InputError(
-                f"an ensemble shares its classes, but model 1 has {len(names)} and model {number} has {len(others)}"
-            )
-        for index, position in enumerate(class_positions(others, names)):
-            if position != index:
-                raise InputError(
-                    "an ensemble shares its classes and their order, but "
-                    f"model 1 has {names[index]!r} where model {number} has {others[index]!r}"
-                )
+def check_input_sizes(members: Sequence[Network]) -> None:
     fixed_sizes = {member.metadata.input_size for member in members if member.metadata.input_size}
     if len(fixed_sizes) > 1:
         raise InputError("the exports of an ensemble need the same input size")
+
+
+def merge_classes_of(members: Sequence[Network]) -> tuple[list[str], list[list[int]]]:
+    """Return the classes of all the members, and the index among them of each member's classes."""
+    lists = [member.metadata.names for member in members]
+    named = [names for names in lists if not is_numbered(names)]
+    for number, names in enumerate(lists):
+        partners = [other for other in named if matched_by_order(names, other)]
+        if partners and is_numbered(names):
+            lists[number] = partners[0]
+            log.warning(
+                f"model {number + 1} of the ensemble only numbers its classes, so they are matched by order to "
+                f"{first_few(partners[0])}"
+            )
+    return merge_names(lists)
+
+
+def merge_thresholds(
+    members: Sequence[Network], positions: Sequence[Sequence[int]], class_count: int
+) -> list[float] | None:
+    """Return each class's highest threshold among the members, or None if no member has thresholds.
+
+    A pooled box is reported if any member is confident of it, so a lower one would let more wrong boxes through.
+    """
+    highest: dict[int, float] = {}
+    for member, own_positions in zip(members, positions, strict=True):
+        for position, threshold in zip(own_positions, member.metadata.thresholds or [], strict=False):
+            highest[position] = max(threshold, highest.get(position, 0))
+    if not highest:
+        return None
+    return [highest.get(position, DEFAULT_CONFIDENCE) for position in range(class_count)]
+
+
+def with_all_classes(decoded: Tensor, positions: list[int], class_count: int) -> Tensor:
+    """Widen a member's `Decoded` rows to (..., 5 + class_count). A class that it lacks has a probability of 0."""
+    if positions == list(range(class_count)):
+        return decoded
+    own_scores = decoded[..., Decoded.CLASSES]
+    if len(positions) == 1:  # a one-class network never trains its class score
+        own_scores = torch.ones_like(own_scores)
+    scores = decoded.new_zeros((*decoded.shape[:-1], class_count))
+    scores[..., positions] = own_scores
+    return torch.cat([decoded[..., : Decoded.FIRST_CLASS], scores], -1)

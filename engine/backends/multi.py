@@ -17,7 +17,7 @@ from ..devices import select_device
 from ..weights.locate import WeightsSource, check_cfg_is_used, is_darknet, locate_sources
 from .base import Network
 from .exported import CPU, RGB_CHANNELS
-from .members import check_agreement, name_classes, open_network
+from .members import check_input_sizes, merge_classes_of, merge_thresholds, name_classes, open_network, with_all_classes
 from .provenance import whole_run
 from .pytorch import TorchNetwork
 
@@ -26,7 +26,7 @@ class DetectMultiBackend(nn.Module):
     """Runs checkpoints, Darknet weights and exports on tensors. It computes no gradients.
 
     Args:
-        weights: A file, or a list of files for an ensemble, whose boxes are pooled.
+        weights: A file, or a list of files for an ensemble, whose boxes are pooled. It has all their classes.
         device: "cpu", "mps" or a CUDA index. With None, it is CUDA when present.
         dnn: Must be False. It holds its place in the signature of ultralytics/yolov3.
         data: A dataset or a .names file, which names the classes of weights that do not.
@@ -42,7 +42,7 @@ class DetectMultiBackend(nn.Module):
         input_size: The (width, height) that a static export demands, or None.
 
     Raises:
-        InputError: If a file cannot be run, or the members of an ensemble have different classes.
+        InputError: If a file cannot be run.
 
     Example:
         >>> model = DetectMultiBackend("best.pt", device="cpu")
@@ -83,12 +83,13 @@ class DetectMultiBackend(nn.Module):
             if not member.metadata.names:
                 self.needs_names = True
                 name_classes(member, source, data)
-        check_agreement(self.members)
+        check_input_sizes(self.members)
+        names, self._positions = merge_classes_of(self.members)
 
         first = self.members[0]
         every = [member.metadata for member in self.members]
         fixed_sizes = [metadata.input_size for metadata in every if metadata.input_size]
-        self.names: dict[int, str] = dict(enumerate(first.metadata.names))
+        self.names: dict[int, str] = dict(enumerate(names))
         self.stride: int = max(metadata.stride for metadata in every)
         self.imgsz: int | None = first.metadata.imgsz
         self.input_size: tuple[int, int] | None = next(iter(fixed_sizes), None)
@@ -97,7 +98,8 @@ class DetectMultiBackend(nn.Module):
         self.fp16: bool = self.dtype == torch.float16
         self.pt: bool = all(isinstance(member, TorchNetwork) for member in self.members)
         self.multi_label: bool = any(metadata.multi_label for metadata in every)
-        self.thresholds: list[float] | None = first.metadata.thresholds if len(every) == 1 else None
+        self.thresholds: list[float] | None = merge_thresholds(self.members, self._positions, len(names))
+        self._loaded_names = names  # a user may change `names`
         self._warned_of_iou = False
 
     @cached_property
@@ -119,6 +121,13 @@ class DetectMultiBackend(nn.Module):
         """The PyTorch network as it was prepared for inference; of an ensemble, the first. None for an export."""
         first = self.members[0]
         return first.model if isinstance(first, TorchNetwork) else None
+
+    def renamed_classes(self, member: int) -> list[str] | None:
+        """Return the classes of the member with this index as `names` has them now, or None if they are as loaded."""
+        names = [self.names[position] for position in self._positions[member]]
+        if names == [self._loaded_names[position] for position in self._positions[member]]:
+            return None
+        return names
 
     @torch.no_grad()
     def forward(
@@ -163,7 +172,7 @@ class DetectMultiBackend(nn.Module):
         """
         self._check_input(images, channels_last=True)
         all_indices, all_rows = [], []
-        for member in self.members:
+        for member, positions in zip(self.members, self._positions, strict=True):
             member.check_fits(images)
             for view in _views(member, member.prepare(images), augment):
                 image_indices, rows = member.candidates(view.images, min_objectness)
@@ -172,7 +181,7 @@ class DetectMultiBackend(nn.Module):
                     kept = ~(rows[:, Decoded.OBJECTNESS] <= min_objectness)  # NaN is kept, to be reported
                     image_indices, rows = image_indices[kept], rows[kept]
                 all_indices.append(image_indices)
-                all_rows.append(rows)
+                all_rows.append(with_all_classes(rows, positions, len(self._loaded_names)))
                 self._check_finite(rows, member)
         if len(all_rows) == 1:
             return all_indices[0], all_rows[0]
@@ -232,10 +241,10 @@ class DetectMultiBackend(nn.Module):
         if any(member.metadata.nms_conf is not None for member in self.members):
             raise InputError("the output of an export with NMS cannot be pooled here; use `candidates`")
         boxes = []
-        for member in self.members:
+        for member, positions in zip(self.members, self._positions, strict=True):
             for view in _views(member, images, augment):
                 decoded, _ = member(view.images)
-                boxes.append(view.restore(decoded))
+                boxes.append(with_all_classes(view.restore(decoded), positions, len(self._loaded_names)))
         return torch.cat(boxes, 1)
 
     def _check_finite(self, rows: Tensor, member: Network) -> None:

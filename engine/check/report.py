@@ -19,12 +19,13 @@ class Report:
 
     Attributes:
         file: The path of report.txt. The contact sheets and the label plot are beside it.
-        datasets: Each split that could be read, by name, without its bad images.
+        datasets: Each split that could be read, by name, without its bad images. Several datasets are joined.
         errors: The problems that stop training, unless `skip_bad` leaves their images out.
         warnings: What looks wrong, but does not stop training.
         shared_images: Pairs of paths: an image in train, and its copy or near copy in val or test.
         anchor_recall: The share of the training objects, from 0 to 1, that match an anchor of `cfg`. It is None if
             there are no objects, or if the model gives only a number of anchors.
+        labelled_classes: With several datasets, the names of the classes that each one labels, by its path.
 
     Example:
         >>> from yolov3 import check
@@ -40,6 +41,7 @@ class Report:
     warnings: list[str] = field(default_factory=list)
     shared_images: list[tuple[str, str]] = field(default_factory=list)
     anchor_recall: float | None = None
+    labelled_classes: dict[str, list[str]] = field(default_factory=dict)
 
 
 def publish(report: Report, facts: Sequence[Section]) -> None:

@@ -4,7 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ...data.reading.read import describe_dataset, scan_splits
+from ...data.layout.description import Description
+from ...data.reading.members import Member
+from ...data.reading.read import describe_datasets, scan_splits
 from ...data.reading.scanning import Scan
 from ...models.anchors import anchors_per_scale
 from ...models.spec import is_cfg, read_spec
@@ -13,24 +15,30 @@ from ..options.check import CheckOptions
 from ..runs import create_run_folder
 from .decoding import decode_images
 from .report import Report, publish
+from .several import join_datasets_of
 from .statistics import class_table, class_warnings, describe_anchors, describe_boxes, describe_objects
 
 
 def check_dataset(options: CheckOptions) -> Report:
     anchors = _read_anchors(options.cfg)
-    description = describe_dataset(options.data)
-    scans = scan_splits(description, list(description.splits) or ["train"])
-    datasets = {scan.split: scan.dataset for scan in scans if scan.dataset}
+    descriptions = describe_datasets(options.data)
+    all_scans = [scan_splits(description, list(description.splits) or ["train"]) for description in descriptions]
     folder = create_run_folder(options.project, options.name, options.exist_ok)
-    report = Report(folder / "report.txt", datasets)
-    _add_findings(report, scans)
-    damaged = decode_images(report, str(description.source))
+    report = Report(folder / "report.txt", {})
+    sections = []
+    members = []
+    damaged: set[str] = set()
+    for description, scans in zip(descriptions, all_scans, strict=True):
+        report.datasets = {scan.split: scan.dataset for scan in scans if scan.dataset}
+        _add_findings(report, scans)
+        damaged |= decode_images(report, str(description.source))
+        sections.append(_overview(description, scans))
+        if report.datasets:
+            members.append(Member.of(description, scans))
+    if len(descriptions) > 1:
+        sections += join_datasets_of(report, members)
 
-    overview = [str(description.source)]
-    overview += [scan.summary() for scan in scans if scan.dataset]
-    if "val" not in description.splits:
-        overview.append("There is no val split; train.py will hold out a share of the images.")
-    sections = [overview]
+    datasets = report.datasets
     if datasets:
         sections.append(class_table(datasets))
         sections.append(_describe_first_split(report, anchors, options))
@@ -41,6 +49,14 @@ def check_dataset(options: CheckOptions) -> Report:
             draw_sheets(folder, datasets, damaged)
     publish(report, sections)
     return report
+
+
+def _overview(description: Description, scans: Sequence[Scan]) -> list[str]:
+    lines = [str(description.source)]
+    lines += [scan.summary() for scan in scans if scan.dataset]
+    if "val" not in description.splits:
+        lines.append("There is no val split; train.py will hold out a share of the images.")
+    return lines
 
 
 def _read_anchors(cfg: str) -> np.ndarray | None:

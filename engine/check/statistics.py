@@ -1,6 +1,6 @@
 """The report's lines about classes, boxes and anchors, and the warnings that follow from them."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -20,18 +20,21 @@ COUNT_WIDTH = 10
 
 def class_table(datasets: Mapping[str, Dataset]) -> list[str]:
     """Return a table of the number of objects, with one row per class and one column per split."""
-    names = _class_names(datasets)
+    columns = {split: [f"{count:,}" for count in dataset.class_counts()] for split, dataset in datasets.items()}
+    return table_by_class(_class_names(datasets), columns)
+
+
+def table_by_class(names: Sequence[str], columns: Mapping[str, Sequence[str]]) -> list[str]:
+    """Return the lines of a table of objects. Each of the `columns` has a heading and one cell per class."""
     name_width = max(len(name) for name in [*names, "objects"])
 
     def row(index: object, name: str, cells: list[str]) -> str:
-        columns = "".join(cell.rjust(COUNT_WIDTH) for cell in cells)
-        return f"{index:>{INDEX_WIDTH}} {name:>{name_width}}{columns}"
+        joined = "".join(f" {cell:>{COUNT_WIDTH - 1}}" for cell in cells)
+        return f"{index:>{INDEX_WIDTH}} {name:>{name_width}}{joined}"
 
-    counts_by_split = [dataset.class_counts().tolist() for dataset in datasets.values()]
-    lines = [row("", "objects", list(datasets))]
+    lines = [row("", "objects", list(columns))]
     for index, name in enumerate(names):
-        cells = [f"{counts[index]:,}" for counts in counts_by_split]
-        lines.append(row(index, name, cells))
+        lines.append(row(index, name, [cells[index] for cells in columns.values()]))
     return lines
 
 

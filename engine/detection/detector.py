@@ -134,7 +134,7 @@ def trained_thresholds(backend: DetectMultiBackend) -> list[float]:
     """Return the threshold of each class for `--conf-thres auto`."""
     if backend.thresholds is None:
         raise InputError(
-            "--conf-thres auto needs one model with a threshold for each class, as train.py keeps in best.pt. "
+            "--conf-thres auto needs a model with a threshold for each class, as train.py keeps in best.pt. "
             "Give a number instead"
         )
     return list(backend.thresholds)

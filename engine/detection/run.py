@@ -7,7 +7,7 @@ from contextlib import suppress
 from ...data.sources.find import Source, find_sources
 from ...data.sources.ultralytics_adapter import sample_photos
 from ...utils.console import log
-from ...utils.errors import InputError, counted
+from ...utils.errors import InputError, counted, first_few
 from ...utils.optional import require
 from ..backends.multi import DetectMultiBackend
 from ..devices import describe, explained_out_of_memory
@@ -67,14 +67,16 @@ def _open_backend(options: DetectOptions) -> DetectMultiBackend:
 
 def _example_sources(backend: DetectMultiBackend) -> list[Source]:
     """Return a few of the model's validation images or, if they are gone, the sample photos."""
-    paths = [path for path in backend.run.get("samples") or () if os.path.isfile(path)]
+    samples = dict.fromkeys(path for run in backend.runs for path in run.get("samples") or ())
+    paths = list(filter(os.path.isfile, samples))
     description = "of its validation images"
     if not paths:
         paths = sample_photos()
         description = "sample photos"
     if not paths:
         raise InputError("give --source an image, a video, a folder or a stream")
-    log.info(f"No --source, so showing the model {len(paths)} {description}, from {os.path.dirname(paths[0])}")
+    folders = first_few(dict.fromkeys(map(os.path.dirname, paths)), 3)
+    log.info(f"No --source, so showing the model {len(paths)} {description}, from {folders}")
     return find_sources(paths)
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from ...data.dataset import Dataset
-from ...data.reading.read import read_scoring_split
+from ...data.reading.read import as_list, read_scoring_split
 from ...data.splitting.record import SplitRecord
 from ...utils.class_lookup import NO_CLASS, class_positions
 from ...utils.console import log
@@ -33,6 +33,8 @@ def validate(options: ValOptions) -> Metrics:
     """Score the weights, print the scores, and write the run's folder."""
     backend = _open(options, options.weights, options.cfg)
     other = _open_rival(options, options.compare) if options.compare else None
+    if not options.data:
+        _use_training_data(options, backend)
     dataset = _read_split(options, backend, other)
     runner = Runner(options, backend, dataset, _is_single_class(options, backend))
     suppression = choose_suppression(runner)
@@ -69,7 +71,8 @@ def validate(options: ValOptions) -> Metrics:
 
 def _open(options: ValOptions, weights: Sequence[WeightsSource], cfg: str | None) -> DetectMultiBackend:
     amp = "fp16" if options.half else options.amp
-    return DetectMultiBackend(weights, select_device(options.device), data=options.data, amp=amp, cfg=cfg)
+    data = options.data[0] if options.data else None  # it names the classes of weights that do not
+    return DetectMultiBackend(weights, select_device(options.device), data=data, amp=amp, cfg=cfg)
 
 
 def _open_rival(options: ValOptions, weights: Sequence[WeightsSource]) -> DetectMultiBackend:
@@ -80,7 +83,21 @@ def _open_rival(options: ValOptions, weights: Sequence[WeightsSource]) -> Detect
 
 
 def _is_single_class(options: ValOptions, backend: DetectMultiBackend) -> bool:
-    return options.single_cls or bool(backend.run.get("single_cls"))
+    return options.single_cls or all(run.get("single_cls") for run in backend.runs)
+
+
+def _use_training_data(options: ValOptions, backend: DetectMultiBackend) -> None:
+    """Point the options at the datasets that the model was trained on; for an ensemble, at those of all its members."""
+    recorded = [str(data) for run in backend.runs for data in as_list(run.get("data") or [])]
+    if not recorded:
+        raise InputError(f"{backend.path} does not record its dataset. Give --data")
+    options.data = list(dict.fromkeys(recorded))
+    for data in options.data:
+        if not Path(data).exists():
+            trained = backend.path if len(backend.runs) == 1 else "a model of the ensemble"
+            raise InputError(f"{trained} was trained on {data}, which is not there now. Give --data")
+    log.info(f"Using {', '.join(options.data)}, which the model was trained on")
+    options.skip_bad |= any(run.get("skip_bad") for run in backend.runs)
 
 
 def _read_split(options: ValOptions, backend: DetectMultiBackend, other: DetectMultiBackend | None) -> Dataset:
@@ -88,36 +105,30 @@ def _read_split(options: ValOptions, backend: DetectMultiBackend, other: DetectM
 
     An image counts as held out only if the `other` model, which it is compared with, was not trained on it either.
     """
-    run = backend.run
-    data = options.data or run.get("data")
-    if not data:
-        raise InputError(f"{backend.path} does not record its dataset. Give --data")
-    if not options.data:
-        if not Path(data).exists():
-            raise InputError(f"{backend.path} was trained on {data}, which is not there now. Give --data")
-        log.info(f"Using {data}, which the model was trained on")
+    data = options.data or []
     split = "val" if options.task == "speed" else options.task
-    skip_bad = options.skip_bad or (not options.data and run.get("skip_bad", False))
     runs = backend.runs if other is None else [*backend.runs, *other.runs]
     records = [SplitRecord.from_run(member_run) for member_run in runs]
-    dataset = read_scoring_split(data, split, skip_bad, records)
+    dataset = read_scoring_split(data, split, options.skip_bad, records)
 
-    positions = class_positions(run.get("classes") or [], dataset.names)
-    trained_classes = [position for position in positions if position != NO_CLASS]
-    if trained_classes:
+    positions = [class_positions(run.get("classes") or [], dataset.names) for run in backend.runs]
+    trained_classes = [position for own in positions for position in own if position != NO_CLASS]
+    if trained_classes and all(positions):  # every model was trained with --classes
         dataset = select_classes(dataset, trained_classes)
     if _is_single_class(options, backend):
         dataset = as_one_class(dataset)
     else:
         dataset = align_classes(dataset, list(backend.names.values()))
     if not dataset.class_counts().any():
-        raise InputError(f"{data}: the {split} split has no objects of the model's classes to score")
+        raise InputError(f"{' '.join(data)}: the {split} split has no objects of the model's classes to score")
     return dataset
 
 
 def _write_files(folder: Path, runner: Runner, metrics: Metrics, detections: Sequence[np.ndarray]) -> None:
     options, dataset = runner.options, runner.dataset
     if options.save_json:
+        if len(options.data or []) > 1 and (dataset.image_ids is None or dataset.category_ids is None):
+            log.info("The datasets share no COCO ids. For results with a dataset's own ids, score it alone")
         write_coco_results(folder / f"{Path(runner.name).stem}_predictions.json", dataset, detections)
     if options.save_txt:
         write_labels(folder / "labels", dataset, detections, options.save_conf)

@@ -47,7 +47,7 @@ def detect_batches(
 
 
 def truths_of(dataset: Dataset) -> list[Truth]:
-    """Return each image's labels in its own pixels."""
+    """Return each image's labels in its own pixels, and the classes that it vouches for. Only those are scored."""
     image_sizes = dataset.sizes[dataset.image_of_row()]
     boxes = xywh_to_xyxy(dataset.labels[:, Label.BOX].astype(np.float64)) * np.tile(image_sizes, 2)
     classes = dataset.labels[:, Label.CLASS].astype(int)
@@ -55,6 +55,10 @@ def truths_of(dataset: Dataset) -> list[Truth]:
     difficult = dataset.kinds == Kind.DIFFICULT
     truths = []
     for index in range(len(dataset)):
-        rows = dataset.rows(index)
-        truths.append(Truth(boxes[rows], classes[rows], dataset.areas[rows], crowd[rows], difficult[rows]))
+        rows: slice | np.ndarray = dataset.rows(index)
+        vouched = None
+        if dataset.origins is not None and dataset.vouched is not None:
+            vouched = dataset.vouched[dataset.origins[index]]
+            rows = dataset.starts[index] + np.flatnonzero(vouched[classes[rows]])
+        truths.append(Truth(boxes[rows], classes[rows], dataset.areas[rows], crowd[rows], difficult[rows], vouched))
     return truths

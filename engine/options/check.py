@@ -9,7 +9,7 @@ from .base import MAX_IMAGE_SIZE, Options, option
 class CheckOptions(Options):
     """Report a dataset's health before training. Exits 2 if it has errors."""
 
-    data: str = option("coco128.yaml", "dataset YAML, Darknet .data file, COCO JSON or folder")
+    data: list[str] = option(["coco128.yaml"], "one or more dataset YAMLs, Darknet .data files, COCO JSONs or folders")
     cfg: str = option("yolov3.yaml", "model YAML or Darknet .cfg whose anchors are compared with the boxes")
     imgsz: int = option(
         640,

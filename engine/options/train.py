@@ -13,7 +13,10 @@ DEMO_DEFAULTS = {"cfg": "yolov3-slim.yaml", "imgsz": 128, "epochs": 10, "cache":
 class TrainOptions(RunOptions):
     """Train a detector. Without --data, a small model is trained on generated shapes."""
 
-    data: str | None = option(None, "a dataset YAML, Darknet .data file or folder, or a bundled name such as coco.yaml")
+    data: list[str] | str | None = option(
+        None, "a dataset YAML, Darknet .data file, COCO JSON, folder or bundled name; several are merged by class name"
+    )
+    unlabelled: list[str] | None = option(None, "folders of further images to train on, which need no labels")
     weights: str = option("", "weights to fine-tune; without them, training starts from scratch", accepts=WEIGHTS_TYPES)
     cfg: str = option("", "a model YAML or Darknet .cfg; without it, that of --weights, or else yolov3.yaml")
     hyp: list[str] | None = option(
@@ -83,6 +86,8 @@ class TrainOptions(RunOptions):
         if self.hyp is not None:
             self.hyp = dicts_as_assignments(self.hyp)  # type: ignore[assignment]  # it is text after the next line
         super().__post_init__()
+        if isinstance(self.data, list) and len(self.data) == 1:  # opt.yaml and checkpoints hold one dataset as text
+            (self.data,) = self.data
         self.hyp = self.hyp_arguments.as_arguments() or None
         if self.batch_size == 0:
             raise InputError("--batch-size must be 1 or more, or -1 to fit it to the GPU")

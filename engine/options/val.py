@@ -18,7 +18,9 @@ class ValOptions(RunOptions):
     compare: list[str] | None = option(
         None, "other weights to score on the same images, to tell a real difference from noise", accepts=WEIGHTS_TYPES
     )
-    data: str | None = option(None, "a dataset YAML, Darknet .data file or folder; without it, the checkpoint's own")
+    data: list[str] | None = option(
+        None, "one or more dataset YAMLs, Darknet .data files, COCO JSONs or folders; without it, the checkpoint's own"
+    )
     cfg: str | None = option(None, "the .cfg of Darknet weights, unless it lies beside them")
     imgsz: int | None = option(
         None,

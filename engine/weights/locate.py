@@ -88,16 +88,18 @@ def _sources_of_model(model: object) -> list[Path | Weights]:
             "ultralytics/yolov3, or what `load` returns"
         )
     if is_backend(inner):
-        return [_loaded_source(inner, source) for source in inner.sources]
+        return [_loaded_source(inner, member) for member in range(len(inner.sources))]
     with as_input_error("the model given as weights"):
         return [rebuild(inner)]
 
 
-def _loaded_source(backend: Any, source: Path | Weights) -> Path | Weights:
+def _loaded_source(backend: Any, member: int) -> Path | Weights:
     """Return what a DetectMultiBackend loaded, with the class names that it has now. Its own copy is no longer fp32."""
-    names = list(backend.names.values())
+    source = backend.sources[member]
+    new_names = backend.renamed_classes(member)
+    names = new_names or backend.members[member].metadata.names
     if isinstance(source, Path):
-        is_renamed = names != backend.members[0].metadata.names
+        is_renamed = new_names is not None
         if export_format(source) and is_renamed:
             raise InputError(f"the classes of {source} were renamed, which an export cannot pass on. Give its path")
         if not is_renamed and not is_darknet(source):
@@ -165,7 +167,7 @@ def names_in(data: str | Path) -> list[str]:
     if is_names_file(data):
         return read_names_file(str(Path(data).expanduser()))
     description = describe_dataset(data)
-    if description.names:
+    if description.names and not description.rename:
         return description.names
     first_split = next(iter(description.splits), "train")
     return read_dataset(data, first_split, skip_bad=True).names

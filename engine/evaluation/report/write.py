@@ -35,7 +35,7 @@ def write_report(
 def _subject(runner: Runner, rival: Runner | None) -> Subject:
     return Subject(
         weights=_weights_title(runner),
-        data=_dataset_title(Path(runner.options.data or runner.backend.run["data"])),
+        data=", ".join(_dataset_title(Path(data)) for data in runner.options.data or []),
         split=runner.options.task,
         imgsz=runner.imgsz,
         other_weights=_weights_title(rival) if rival else None,

@@ -6,11 +6,12 @@ from copy import deepcopy
 
 import pytest
 import torch
-from exports import IMAGES, NAMES, PICTURES, ROOT, assert_candidates, exported, lively_model, saved
+from exports import IMAGES, PICTURES, ROOT, assert_candidates, exported, lively_model, saved
 from torch import nn
 
 from yolov3 import DetectMultiBackend, InputError, load
 from yolov3.engine.weights.checkpoint import Weights
+from yolov3.engine.weights.locate import locate_sources
 
 
 @pytest.fixture(scope="module")
@@ -38,16 +39,36 @@ def test_an_ensemble_pools_boxes_of_the_same_classes(model, tmp_path):
     other = lively_model(1)
     backend = DetectMultiBackend([Weights(model), exported(other, tmp_path, "torchscript")])
     assert_candidates(backend.candidates(PICTURES, 0.6), torch.cat([model(IMAGES)[0], other(IMAGES)[0]], 1), 0.6)
-    for names in (NAMES[:2], NAMES[::-1], ["a", "b", "c"]):
-        with pytest.raises(InputError, match="ensemble shares its classes"):
-            DetectMultiBackend([Weights(model), Weights(lively_model(names=tuple(names)))])
 
 
-def test_only_other_spellings_are_the_same_class_in_an_ensemble():
-    coco = Weights(lively_model(names=("person", "motorcycle", "cat")))
-    DetectMultiBackend([coco, Weights(lively_model(names=("Person", "motorbike", "cat")))])
-    with pytest.raises(InputError, match="model 1 has 'cat' where model 2 has 'forklift'"):
-        DetectMultiBackend([coco, Weights(lively_model(names=("person", "motorcycle", "forklift")))])
+def test_an_ensemble_has_the_classes_of_all_its_members():
+    first = lively_model(names=("person", "motorcycle", "cat"))
+    second = lively_model(1, names=("forklift", "Person", "motorbike"))
+    third = lively_model(2, names=("raccoon",))
+    weights = [Weights(first, thresholds=[0.3, 0.6, 0.2]), Weights(second, thresholds=[0.7, 0.5, 0.4]), Weights(third)]
+    backend = DetectMultiBackend(weights)
+    assert list(backend.names.values()) == ["person", "motorcycle", "cat", "forklift", "raccoon"]
+    assert backend.thresholds == [0.5, 0.6, 0.2, 0.7, 0.25]
+
+    a, b, c = (model(IMAGES)[0] for model in (first, second, third))
+    zero = torch.zeros_like(a[..., :1])
+    expected = [
+        torch.cat([a, zero, zero], 2),
+        torch.cat([b[..., :5], b[..., 6:], zero, b[..., 5:6], zero], 2),
+        torch.cat([c[..., :5], zero, zero, zero, zero, zero + 1], 2),  # one class: the objectness is the confidence
+    ]
+    torch.testing.assert_close(backend(IMAGES)[0], torch.cat(expected, 1), rtol=1e-3, atol=1e-3)
+    assert_candidates(backend.candidates(PICTURES, 0.6), torch.cat(expected, 1), 0.6)
+
+    backend.names[0] = "human"
+    passed_on = [source.model.names for source in locate_sources(backend)]
+    assert passed_on == [["human", "motorcycle", "cat"], ["forklift", "human", "motorcycle"], ["raccoon"]]
+
+
+def test_numbered_classes_in_an_ensemble_follow_the_order_of_named_ones():
+    numbered, named = (Weights(lively_model(names=names)) for names in (("0", "1", "2"), ("a", "b", "c")))
+    backend = DetectMultiBackend([numbered, named])
+    assert (backend.names, backend.thresholds) == ({0: "a", 1: "b", 2: "c"}, None)
 
 
 @pytest.mark.parametrize("augment", [False, True])
