@@ -146,12 +146,12 @@ def _print_scores(options: ValOptions, metrics: Metrics) -> None:
     too_imprecise = [score.name for score in scored if score.precision < (options.min_precision or 0)]
     if too_imprecise:
         log.warning(
-            f"no threshold gives a precision of {options.min_precision:g} for {first_few(too_imprecise, 10)}. "
-            "The threshold there is 1, at which nothing is reported"
+            f"no threshold gives a precision of {options.min_precision:g} for {first_few(too_imprecise, 10)}; "
+            "the threshold there is 1, at which nothing is reported"
         )
     too_incomplete = [score.name for score in scored if score.recall < (options.min_recall or 0)]
     if too_incomplete:
         log.warning(
-            f"no threshold gives a recall of {options.min_recall:g} for {first_few(too_incomplete, 10)}. "
-            "The threshold there gives the highest recall"
+            f"no threshold gives a recall of {options.min_recall:g} for {first_few(too_incomplete, 10)}; "
+            "the threshold there gives the highest recall"
         )

@@ -1,6 +1,7 @@
 """The charts of a run. Class names are shown as typed, never read as TeX."""
 
 import math
+import warnings
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -43,7 +44,9 @@ def _figure(path: Path, inches: tuple[float, float], texts: Sequence[str] = ()) 
     with matplotlib.rc_context({"text.parse_math": False, "text.usetex": False, "font.family": families}):
         figure = Figure(inches, dpi=DOTS_PER_INCH)
         yield figure
-        figure.savefig(path)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Glyph .* missing from")  # `font_for` has said so once
+            figure.savefig(path)
 
 
 def _shortened(name: str) -> str:

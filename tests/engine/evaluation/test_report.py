@@ -10,11 +10,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from colour_finder import BLUE, GREEN, RED
+from colour_finder import BLUE, GREEN, RED, save_colour_finder
 from PIL import Image
-from scored_scenes import found
+from scored_scenes import found, write_cells
 
-from yolov3 import read_dataset
+from yolov3 import read_dataset, val
 from yolov3.engine.evaluation.report.findings import gather_findings
 from yolov3.engine.evaluation.report.page import Subject, write_page
 from yolov3.engine.evaluation.report.pictures import Album
@@ -71,6 +71,17 @@ def test_suspects_do_not_depend_on_the_threshold_and_cover_the_training_split(ru
     assert read_rows(usual / "suspects.csv") == read_rows(strict / "suspects.csv")
     folder = run({"train": RIGHT | FAULTY, "val": RIGHT}, report=True, task="train").folder
     assert read_rows(folder / "suspects.csv")[1][0][:2] == ["swapped", "wrong class"]
+
+
+@pytest.mark.parametrize("count", [1, 2])
+def test_a_class_that_a_dataset_does_not_label_is_no_error_and_no_suspect(tmp_path, count):
+    reds = write_cells(tmp_path / "reds", {"val": {"a": [(0, 0, RED, 0), (1, 1, GREEN, None)]}}, ["red"])
+    greens = write_cells(tmp_path / "greens", {"val": {"b": [(2, 0, RED, None), (1, 2, GREEN, 0)]}}, ["green"])
+    weights = save_colour_finder(tmp_path / "best.pt")
+    options = {"project": tmp_path, "noplots": True, "device": "cpu"}
+    metrics = val.run(weights=weights, compare=weights, data=[reds, greens][:count], report=True, **options)
+    assert (metrics.precision, metrics.comparison.ap.other) == pytest.approx((1, 1))
+    assert read_rows(metrics.folder / "errors.csv")[1] == read_rows(metrics.folder / "suspects.csv")[1] == []
 
 
 @pytest.mark.parametrize("images", [RIGHT, {"black": [(0, 0, None, 0)]}], ids=["no errors", "no detections"])
