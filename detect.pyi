@@ -13,6 +13,7 @@ def run(
     *,
     device: str | int | torch.device = "",
     amp: Literal["auto", "bf16", "fp16", "off"] = "auto",
+    plain_layers: bool = False,
     name: str | Path = "exp",
     exist_ok: bool = False,
     weights: str | Path | torch.nn.Module | Predictor | Sequence[str | Path | torch.nn.Module | Predictor] = [
@@ -34,7 +35,6 @@ def run(
     vid_stride: int = 1,
     track: bool = False,
     project: str | Path = "runs/detect",
-    plain_layers: bool = False,
     nosave: bool = False,
     save_txt: bool = False,
     save_conf: bool = False,
@@ -59,6 +59,7 @@ def run(
         device: cpu, mps, or a CUDA index such as 0; without it, CUDA is used when present.
         amp: the precision; auto is bf16 where the device has it natively, fp16 on older CUDA cards, and otherwise
             off.
+        plain_layers: use torch's own layers: no faster CPU ones, and no folded BatchNorm.
         name: the run's folder inside `project`; a number is added when it exists.
         exist_ok: write into the run's folder even when it exists.
         weights: a checkpoint, Darknet weights or an export; several are an ensemble. best.pt is the newest run's.
@@ -80,7 +81,6 @@ def run(
         vid_stride: use every Nth frame of a video or stream.
         track: give each object an id that follows it across frames.
         project: where runs are saved.
-        plain_layers: use torch's own layers: no faster CPU ones, and no folded BatchNorm.
         nosave: do not save drawn images and videos.
         save_txt: save labels/<stem>.txt, with a row of class cx cy w h for each detection.
         save_conf: add the confidence to the rows of `save_txt`.

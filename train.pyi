@@ -14,6 +14,7 @@ def run(
     *,
     device: str | int | torch.device | Sequence[int] = "",
     amp: Literal["auto", "bf16", "fp16", "off"] = "auto",
+    plain_layers: bool = False,
     name: str | Path = "exp",
     exist_ok: bool = False,
     data: str | Path | Sequence[str | Path] | None = None,
@@ -25,7 +26,6 @@ def run(
     batch_size: int = 16,
     imgsz: int = 640,
     project: str | Path = "runs/train",
-    plain_layers: bool = False,
     resume: str | Path | bool | None = None,
     optimizer: Literal["SGD", "Adam", "AdamW", "Muon"] | None = None,
     cos_lr: bool = False,
@@ -62,6 +62,7 @@ def run(
         device: cpu, mps, 0, or several such as 0,1,2,3; without it, CUDA is used when present.
         amp: the precision; auto is bf16 where the device has it natively, fp16 on older CUDA cards, and otherwise
             off.
+        plain_layers: use torch's own layers: no faster CPU ones, and no folded BatchNorm.
         name: the run's folder inside `project`; a number is added when it exists.
         exist_ok: write into the run's folder even when it exists.
         data: a dataset YAML, Darknet .data file, COCO JSON, folder or bundled name; several are merged by class
@@ -74,7 +75,6 @@ def run(
         batch_size: images per batch, over all devices; -1 fits it to the GPU. Also called batch.
         imgsz: the side of a training image in pixels. Also called img or img_size.
         project: the folder that holds the runs.
-        plain_layers: use torch's own layers: no faster CPU ones, and no folded BatchNorm.
         resume: continue a last.pt or its run folder; without a value, the newest run.
         optimizer: the optimizer, in place of the recipe's.
         cos_lr: lower the learning rate along a cosine, not a line.

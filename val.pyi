@@ -13,6 +13,7 @@ def run(
     *,
     device: str | int | torch.device = "",
     amp: Literal["auto", "bf16", "fp16", "off"] = "auto",
+    plain_layers: bool = False,
     name: str | Path = "exp",
     exist_ok: bool = False,
     weights: str | Path | torch.nn.Module | Predictor | Sequence[str | Path | torch.nn.Module | Predictor] = [
@@ -59,6 +60,7 @@ def run(
         device: cpu, mps, or a CUDA index such as 0; without it, CUDA is used when present.
         amp: the precision; auto is bf16 where the device has it natively, fp16 on older CUDA cards, and otherwise
             off.
+        plain_layers: use torch's own layers: no faster CPU ones, and no folded BatchNorm.
         name: the run's folder inside `project`; a number is added when it exists.
         exist_ok: write into the run's folder even when it exists.
         weights: a checkpoint or an export; several form an ensemble.

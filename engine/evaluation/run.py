@@ -72,7 +72,9 @@ def validate(options: ValOptions) -> Metrics:
 def _open(options: ValOptions, weights: Sequence[WeightsSource], cfg: str | None) -> DetectMultiBackend:
     amp = "fp16" if options.half else options.amp
     data = options.data[0] if options.data else None  # it names the classes of weights that do not
-    return DetectMultiBackend(weights, select_device(options.device), data=data, amp=amp, cfg=cfg)
+    return DetectMultiBackend(
+        weights, select_device(options.device), data=data, fuse=not options.plain_layers, amp=amp, cfg=cfg
+    )
 
 
 def _open_rival(options: ValOptions, weights: Sequence[WeightsSource]) -> DetectMultiBackend:

@@ -110,5 +110,6 @@ class RunOptions(Options):
         "the precision; auto is bf16 where the device has it natively, fp16 on older CUDA cards, and otherwise off",
         choices=("auto", "bf16", "fp16", "off"),
     )
+    plain_layers: bool = option(False, "use torch's own layers: no faster CPU ones, and no folded BatchNorm")
     name: str = option("exp", "the run's folder inside --project; a number is added when it exists")
     exist_ok: bool = option(False, "write into the run's folder even when it exists")

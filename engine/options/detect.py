@@ -55,7 +55,6 @@ class DetectOptions(RunOptions):
     track: bool = option(False, "give each object an id that follows it across frames")
 
     project: str = option("runs/detect", "where runs are saved")
-    plain_layers: bool = option(False, "use torch's own layers: no faster CPU ones, and no folded BatchNorm")
     nosave: bool = option(False, "do not save drawn images and videos")
     save_txt: bool = option(False, "save labels/<stem>.txt, with a row of class cx cy w h for each detection")
     save_conf: bool = option(False, "add the confidence to the rows of --save-txt")

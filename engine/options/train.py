@@ -28,7 +28,6 @@ class TrainOptions(RunOptions):
     batch_size: int = option(16, "images per batch, over all devices; -1 fits it to the GPU", low=-1)
     imgsz: int = option(640, "the side of a training image in pixels", low=32, high=MAX_IMAGE_SIZE)
     project: str = option("runs/train", "the folder that holds the runs")
-    plain_layers: bool = option(False, "use torch's own layers: no faster CPU ones, and no folded BatchNorm")
     device: str = option(
         "",
         "cpu, mps, 0, or several such as 0,1,2,3; without it, CUDA is used when present",

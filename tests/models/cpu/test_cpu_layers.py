@@ -6,7 +6,7 @@ import pytest
 import torch
 from torch import nn
 
-from yolov3 import detect, train
+from yolov3 import detect, train, val
 from yolov3.models.blocks import Conv
 from yolov3.models.cpu import batch_norm, chunks
 from yolov3.models.cpu import layers as cpu_layers
@@ -125,6 +125,9 @@ def test_the_switch_keeps_torchs_layers_in_training_and_inference(quick, plain_l
     with handle:
         result = train.run(**quick | {"epochs": 1}, plain_layers=plain_layers)
         assert (CpuConv in used) != plain_layers
+        used.clear()
+        val.run(weights=result.best, device="cpu", noplots=True, plain_layers=plain_layers)
+        assert (nn.BatchNorm2d in used) == plain_layers
         used.clear()
         detect.run(weights=result.best, device="cpu", nosave=True, plain_layers=plain_layers)
         assert (nn.BatchNorm2d in used) == plain_layers
