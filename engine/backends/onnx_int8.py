@@ -39,6 +39,7 @@ def quantize_onnx(model: "ModelProto", batches: Sequence[ReadBatch], path: Path)
             path,
             _Calibration(batches),
             per_channel=True,
+            activation_type=quantization.QuantType.QUInt8,  # with signed ones, x86 would run most layers in floats
             nodes_to_exclude=decoding,
             extra_options={"CalibMovingAverage": True, "TensorQuantOverrides": _narrow_ranges(model.graph, decoding)},
         )

@@ -11,6 +11,7 @@ from ...data.splitting.record import RUN_KEY, SplitRecord
 from ...utils.errors import InputError
 from ..weights.checkpoint import read_checkpoint
 from ..weights.formats import export_format
+from ..weights.local_paths import HASH_KEY, hash_of, paths_of
 
 SHIPPED_RUN_KEYS = ("seed", "classes", "single_cls", "skip_bad", "epoch")
 FINGERPRINT_KEY = "source"
@@ -43,5 +44,7 @@ def whole_run(shipped: dict[str, Any], export: Path) -> dict[str, Any]:
 
 
 def _fingerprint(run: Mapping[str, Any]) -> str:
-    identity = [run.get(key) for key in ("data", "epoch", "metrics")]
+    """It is the same on a machine where the checkpoint's paths are not known."""
+    paths_hash = run.get(HASH_KEY) or hash_of(paths_of(run))
+    identity = [paths_hash, run.get("epoch"), run.get("metrics")]
     return hashlib.sha256(json.dumps(identity, sort_keys=True, default=str).encode()).hexdigest()

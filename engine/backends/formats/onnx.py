@@ -43,8 +43,10 @@ class OnnxNetwork(ExportedNetwork):
         settings.log_severity_level = LOG_ERRORS_ONLY
         # Spinning between runs would take the cores that decode and write images.
         settings.add_session_config_entry("session.force_spinning_stop", "1")
-        # Without this, INT8 sums overflow on x86 CPUs that lack VNNI.
-        settings.add_session_config_entry("session.x64quantprecision", "1")
+        capabilities = torch.cpu.get_capabilities()
+        if not (capabilities.get("avx512_vnni") or capabilities.get("avx_vnni")):
+            # On x86 this halves the speed of INT8, but without VNNI the sums could overflow.
+            settings.add_session_config_entry("session.x64quantprecision", "1")
         try:
             session = runtime.InferenceSession(str(path), settings, providers=providers)
             images = session.get_inputs()[0]
