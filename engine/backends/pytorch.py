@@ -47,7 +47,7 @@ def metadata_of(weights: Weights) -> Metadata:
     )
 
 
-def _values_per_pixel(model: Model) -> float:
+def values_per_pixel(model: Model) -> float:
     """Return the size of the input, the first convolution's output and the next layer's, per input pixel."""
     first = next(module for module in model.modules() if isinstance(module, nn.Conv2d))
     output = first.out_channels / math.prod(first.stride)
@@ -59,7 +59,7 @@ class TorchNetwork(Network):
 
     def __init__(self, weights: Weights, device: torch.device, dtype: torch.dtype, *, copy: bool, fuse: bool) -> None:
         super().__init__(metadata_of(weights), device, dtype)
-        self.values_per_pixel = _values_per_pixel(weights.model)
+        self.values_per_pixel = values_per_pixel(weights.model)
         self.model = for_inference(weights.model, device, dtype, copy=copy, fuse=fuse)
 
     def forward(self, images: Tensor) -> tuple[Tensor, list[Tensor]]:

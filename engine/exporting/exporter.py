@@ -3,28 +3,31 @@
 import errno
 import math
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import torch
+
 from ...data.reading.fetching import downloads_allowed
 from ...utils.console import log
 from ...utils.errors import InputError, as_input_error
 from ..backends.decoding import describe_head
-from ..backends.exported import RGB_CHANNELS
+from ..backends.exported import CPU, RGB_CHANNELS
 from ..backends.formats import format_named, open_export
 from ..backends.input_size import settle_input_size
 from ..backends.provenance import shipped_run
-from ..backends.pytorch import metadata_of
+from ..backends.pytorch import metadata_of, values_per_pixel
 from ..backends.record import ExportFormat, ExportJob
-from ..devices import explained_out_of_memory, select_device
+from ..devices import check_memory, explained_out_of_memory, select_device
 from ..options.export import ExportOptions
 from ..weights.locate import check_cfg_is_used, locate_weights, read_for_inference
 from .flags import check_flags, precision_of
-from .resources import check_memory, explained_write_failure
 from .samples import choose_samples
-from .verify import TOLERANCES, export_difference
+from .verify import TOLERANCES, check_image_count, export_difference
 
 
 @explained_out_of_memory()
@@ -61,7 +64,7 @@ class Exporter:
         """Write, check and save one format, and return its path."""
         record = format_named(format_name)
         job = self._job(record)
-        check_memory(job)
+        _check_fits(job)
         marker = "_int8" if job.precision == "int8" else ""
         destination = self.source.with_name(self.source.stem + marker + record.ending)
 
@@ -69,7 +72,7 @@ class Exporter:
         stages = [replace(job, metadata=self.metadata), job] if job.has_nms else [job]
         difference = 0.0
         for stage in stages:
-            with explained_write_failure(destination), self._scratch_folder() as scratch:
+            with _explained_write_failure(destination), self._scratch_folder() as scratch:
                 draft = Path(scratch, destination.name)
                 difference = max(difference, self._write_and_check(format_name, stage, draft))
                 if stage is job:
@@ -131,6 +134,24 @@ class Exporter:
             fault = "gives NaN or infinite outputs, or outputs of the wrong shape"
         advice = "" if job.precision == "fp32" else ". Export in a higher precision"
         raise InputError(f"the {job.precision} {format_name} export {fault}, so it was not saved{advice}")
+
+
+def _check_fits(job: ExportJob) -> None:
+    """Tracing and the check both run the source in fp32 on the CPU."""
+    batch_size, _, height, width = job.input_shape
+    pixels = max(batch_size, check_image_count(job)) * height * width
+    needed = pixels * values_per_pixel(job.model) * torch.float32.itemsize
+    check_memory(needed, CPU, f"exporting with a batch of {batch_size} at {width}x{height} pixels")
+
+
+@contextmanager
+def _explained_write_failure(destination: Path) -> Iterator[None]:
+    """Name the export that the user asked for, in place of its hidden draft."""
+    try:
+        yield
+    except OSError as error:
+        reason = error.strerror or error
+        raise OSError(f"{destination} could not be written, so any earlier export is unchanged: {reason}") from error
 
 
 def _move_into_place(scratch: Path, folder: Path) -> int:

@@ -51,7 +51,7 @@ def test_a_wrong_export_is_not_saved(model, tmp_path, monkeypatch):
         ("--dynamic --include torchscript ncnn", "not ncnn"),
         ("--nms", "not torchscript"),
         ("--raw --nms --include onnx", "give one"),
-        ("--batch-size 1024 --img 16384", "GB of memory"),
+        ("--batch-size 1024 --img 16384", "GiB of memory"),
         ("--half", "--device"),
         ("--include onnx --conf 0.1", "no effect without --nms"),
         ("--opset 12", "no effect without --include onnx"),
