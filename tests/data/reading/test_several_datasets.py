@@ -232,3 +232,23 @@ def test_unlabelled_images_vouch_for_nothing_and_are_none_of_the_labelled_ones(t
     ]:
         with pytest.raises(InputError, match=message):
             read_unlabelled([tmp_path / folder], train.names, splits)
+
+
+def test_a_shrunken_copy_of_a_val_image_is_left_out_but_other_frames_of_its_camera_stay(tmp_path):
+    def frame(path, seed, size, spot=None):
+        """Draw a smooth scene, with a dark spot in one place."""
+        scene = Image.fromarray(np.random.default_rng(seed).integers(0, 256, (9, 12, 3), np.uint8))
+        scene = scene.resize((500, 375), Image.BICUBIC)
+        if spot:
+            scene.paste((0, 0, 0), (spot, 100, spot + 25, 125))
+        path.parent.mkdir(exist_ok=True)
+        scene.resize(size).save(path)
+
+    data = made(tmp_path / "a", ["cat"], val={1: [0], 2: [0]})
+    frame(tmp_path / "a/images/val/1.png", 1, (500, 375))
+    frame(tmp_path / "a/images/val/2.png", 2, (500, 375), spot=20)
+    frame(tmp_path / "b/1.jpg", 1, (133, 100))
+    for number in range(3, 9):
+        frame(tmp_path / f"b/{number}.jpg", 2, (133, 100), spot=50 * number)
+    unlabelled = read_unlabelled([tmp_path / "b"], ["cat"], [("val", read_dataset(data, "val"))])
+    assert set(labels(unlabelled)) == set(range(3, 9))
