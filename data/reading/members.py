@@ -91,7 +91,7 @@ def report_classes(members: Sequence[Member]) -> None:
         names = np.array(member.names)
         own = first_few(names[vouched].tolist(), MAX_CLASSES_NAMED) or "no class"
         others = first_few(names[~vouched].tolist(), MAX_CLASSES_NAMED)
-        log.info(f"{member.source} labels {own}. Its images may show unlabelled objects of {others}")
+        log.info(f"{member.source} labels {own}; its images may show unlabelled objects of {others}")
 
 
 def _check_unnamed(members: Sequence[Member]) -> None:

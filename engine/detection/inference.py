@@ -5,13 +5,14 @@ val.py, the validation between epochs, detect.py and `load` all run it.
 
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from ...data.letterbox import Letterbox
-from ...utils.columns import Decoded
+from ...utils.columns import Decoded, Detection
 from ...utils.nms import Detections, Suppression
 
 # From (batch, height, width, 3) uint8 RGB canvases and an objectness threshold, to the boxes above it: their image
@@ -33,13 +34,22 @@ class Inference:
     suppression_seconds: float = field(default=0.0, init=False)
 
     @torch.no_grad()
-    def __call__(self, canvases: Tensor, letterboxes: Sequence[Letterbox]) -> list[Detections]:
-        """Return the detections in (batch, height, width, 3) uint8 RGB, in the pixels of the original images."""
+    def __call__(
+        self, canvases: Tensor, letterboxes: Sequence[Letterbox], scored: np.ndarray | None = None
+    ) -> list[Detections]:
+        """Return the detections in (batch, height, width, 3) uint8 RGB, in the pixels of the original images.
+
+        `scored` is (batch, classes) bool. With it, only these classes of each image count towards `max_det`.
+        """
         start = time.perf_counter()
         image_indices, decoded = self._candidates(canvases)
         network_end = time.perf_counter()
 
         on_canvases = self.suppression(image_indices, decoded, len(letterboxes))
+        if scored is not None:
+            for image, detections in enumerate(on_canvases):
+                if detections.truncated and not scored[image].all():
+                    on_canvases[image] = self._with_room_for(scored[image], detections, decoded[image_indices == image])
         found = []
         for letterbox, detections in zip(letterboxes, on_canvases, strict=True):
             found.append(detections._replace(rows=letterbox.to_original(detections.rows)))
@@ -47,6 +57,18 @@ class Inference:
         self.network_seconds += network_end - start
         self.suppression_seconds += time.perf_counter() - network_end
         return found
+
+    def _with_room_for(self, scored: np.ndarray, detections: Detections, decoded: Tensor) -> Detections:
+        """Add the detections of the `scored` classes, (classes,) bool, that others pushed out of one image's result."""
+        is_other = ~scored[detections.rows[:, Detection.CLASS].astype(int)]
+        if not is_other.any():
+            return detections
+        suppression = replace(self.suppression, classes=np.flatnonzero(scored).tolist())
+        (own,) = suppression(decoded.new_zeros(len(decoded), dtype=torch.long), decoded, batch_size=1)
+        rows = np.concatenate([own.rows, detections.rows[is_other]])
+        scores = np.concatenate([own.scores, detections.scores[is_other]])
+        order = np.argsort(-rows[:, Detection.CONFIDENCE], kind="stable")
+        return own._replace(rows=rows[order], scores=scores[order])
 
     def _candidates(self, canvases: Tensor) -> tuple[Tensor, Tensor]:
         """All that comes before suppression. A new way to run the network, such as on tiles, is a step here."""

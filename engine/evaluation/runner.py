@@ -8,6 +8,7 @@ import numpy as np
 from ...data.dataset import Dataset
 from ...data.loading.image_cache import Images
 from ...data.loading.scoring_loader import ScoringLoader
+from ...utils.class_lookup import class_positions
 from ...utils.nms import Suppression
 from ...utils.process import usable_cores
 from ..backends.input_size import settle_input_size
@@ -51,5 +52,8 @@ class Runner:
         self.backend.check_iou(suppression.iou)
         network = partial(self.backend.candidates, augment=self.options.augment)
         inference = Inference(network, suppression, self.merges_classes)
-        found = detect_batches(self.loader(imgsz or self.imgsz), inference)
+        positions = None
+        if not self.single_class:
+            positions = class_positions(list(self.backend.names.values()), self.dataset.names)
+        found = detect_batches(self.loader(imgsz or self.imgsz), inference, positions=positions)
         return [found[index] for index in range(len(self.dataset))]

@@ -1,12 +1,13 @@
 """Running a detector over a split. val.py and training share this."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from ...data.dataset import Dataset, Kind
-from ...data.loading.scoring_loader import ScoringBatch
+from ...data.loading.scoring_loader import ScoringBatch, ScoringLoader
 from ...utils.boxes import xywh_to_xyxy
+from ...utils.class_lookup import NO_CLASS
 from ...utils.columns import Label
 from ...utils.console import progress
 from ...utils.metrics.truth import Truth
@@ -31,15 +32,22 @@ def most_labels(dataset: Dataset) -> int:
 
 
 def detect_batches(
-    loader: Iterable[ScoringBatch], inference: Inference, after_batch: Callable[[ScoringBatch], None] | None = None
+    loader: ScoringLoader,
+    inference: Inference,
+    after_batch: Callable[[ScoringBatch], None] | None = None,
+    positions: Sequence[int] | None = None,
 ) -> dict[int, np.ndarray]:
     """Return each image's (n, 6) x1, y1, x2, y2, confidence, class rows in its own pixels, by image index.
 
     `after_batch` is called once the network has run on a batch, as training does to measure the loss.
+    `positions` has the index in the dataset of each of the network's classes, or NO_CLASS, if they may differ.
     """
     found = {}
     for batch in progress(loader, desc="Validating"):
-        for index, detections in zip(batch.indices, inference(batch.images, batch.letterboxes), strict=True):
+        scored = loader.images.dataset.labelled(batch.indices)
+        if positions is not None:
+            scored = scored[:, positions] & np.not_equal(positions, NO_CLASS)
+        for index, detections in zip(batch.indices, inference(batch.images, batch.letterboxes, scored), strict=True):
             found[index] = detections.rows
         if after_batch:
             after_batch(batch)

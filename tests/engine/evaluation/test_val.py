@@ -130,3 +130,11 @@ def test_compare_matches_classes_by_name_and_gives_intervals(run, tmp_path, capl
     with pytest.raises(InputError, match="none of the classes"):
         run({"val": images}, compare=stranger)
     assert run({"val": images}, compare=stranger, single_cls=True).comparison.ap.difference == 0
+
+
+def test_classes_that_the_dataset_lacks_take_no_room_from_those_that_are_scored(run):
+    images = {"1": [(0, 0, RED, None), (1, 1, RED, None), (2, 2, GREEN, 0)]}  # red is the more confident
+    metrics = run({"val": images}, names=("green",), max_det=2, save_txt=True)
+    assert metrics.ap == pytest.approx(1)
+    rows = (metrics.folder / "labels/1.txt").read_text().splitlines()
+    assert [row.split()[0] for row in rows] == ["0", "0", "1"]
