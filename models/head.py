@@ -164,6 +164,15 @@ class Detect(nn.Module):
             matched.append(_all_logits(gathered, weight, bias))
         return objectness, torch.cat(matched).unflatten(1, (self.na, self.no))
 
+    def class_logits(self, feature_map: Tensor, scale: int) -> Tensor:
+        """Return one scale's class logits at every cell: (batch, height * width, anchors, nc)."""
+        weight, bias = self._weight_and_bias(scale)
+        class_weight = weight.unflatten(0, (self.na, self.no))[:, FIRST_CLASS:].flatten(0, 1)
+        class_bias = bias.view(self.na, self.no)[:, FIRST_CLASS:].flatten()
+        dtype = feature_map.dtype
+        logits = functional.linear(_by_cell(feature_map), class_weight.to(dtype), class_bias.to(dtype))
+        return logits.view(len(feature_map), -1, self.na, self.nc)
+
     def candidates(self, features: Sequence[Tensor], min_objectness: float) -> tuple[Tensor, Tensor]:
         """Return the image indices (n,) and decoded rows (n, 5 + nc) of the boxes above `min_objectness`.
 

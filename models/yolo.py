@@ -79,13 +79,16 @@ class Model(nn.Module):
         """Whether a mirrored image shows the same classes. `flip: false` in the description says that it does not."""
         return bool(self.yaml.get("flip", True))
 
-    def forward(self, images: Tensor, augment: bool = False, *, cells: Sequence[Tensor] | None = None) -> Any:
+    def forward(
+        self, images: Tensor, augment: bool = False, *, cells: Sequence[Tensor] | None = None, features: bool = False
+    ) -> Any:
         """Run the network.
 
         Args:
             images: (batch, channels, height, width) RGB in 0..1. Both sides are multiples of `max_stride`.
             augment: In evaluation, also run two shrunken views of the images, and pool the boxes.
             cells: The cells that the loss has matched, to compute the box and class logits only there.
+            features: With `cells`, also return the inputs of the head, without gradients.
 
         Returns:
             In training, the raw logits: one (batch, anchors, height, width, 5 + nc) tensor per scale.
@@ -97,10 +100,13 @@ class Model(nn.Module):
         """
         if augment:
             return self._pooled_views(images), None
-        features = self.features(images)
-        if cells is not None:
-            return self.head.at_cells(features, cells)
-        return self.head(features)
+        feature_maps = self.features(images)
+        if cells is None:
+            return self.head(feature_maps)
+        outputs = self.head.at_cells(feature_maps, cells)
+        if features:
+            return *outputs, [feature_map.detach() for feature_map in feature_maps]
+        return outputs
 
     def _pooled_views(self, images: Tensor) -> Tensor:
         if self.training:

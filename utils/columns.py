@@ -43,3 +43,11 @@ class Target:
     CENTRE = slice(2, 4)
     SIZE = slice(4, 6)
     COLUMNS = 6
+
+
+class Tile:
+    """The part of a picture that one image fills, (n, 5): normalised x1, y1, x2, y2, then that image's origin."""
+
+    BOX = slice(0, 4)
+    ORIGIN = 4
+    COLUMNS = 5

@@ -269,10 +269,9 @@ class ComputeLoss:
             logits = logits.float()
             wanted = _spread(ciou_per_scale[scale], cells, like=logits)
             per_prediction = binary_loss(logits, wanted, self._object_pos_weight, self.hyp["fl_gamma"])
-            if matches.ignored is not None:
+            if matches.ignored is not None or matches.background is not None:
                 matched = _spread(is_match_per_scale[scale].float(), cells, like=logits) > 0
-                trained = matched | ~matches.ignored[scale][:, None]
-                per_prediction = torch.where(trained, per_prediction, 0)
+                per_prediction = torch.where(matched, per_prediction, _as_background(per_prediction, matches, scale))
             losses.append(per_prediction.mean())
         per_scale = torch.stack(losses)
         loss = (per_scale * self.balance).sum()
@@ -337,6 +336,15 @@ def _spread(values: Tensor, cells: Tensor, like: Tensor) -> Tensor:
     """Put (k, anchors) values at their cells among (cells, anchors) zeros. Where several meet, the highest stays."""
     rows = cells[:, None].expand_as(values)
     return torch.zeros_like(like).scatter_reduce_(0, rows, values, "amax")
+
+
+def _as_background(losses: Tensor, matches: Matches, scale: int) -> Tensor:
+    """Return a scale's (cells, anchors) objectness losses as they count for predictions that have no match."""
+    if matches.background is not None:
+        losses = losses * matches.background[scale]
+    if matches.ignored is not None:
+        losses = torch.where(matches.ignored[scale][:, None], 0, losses)
+    return losses
 
 
 def _strides_of(head: object, scales: int) -> list[float]:

@@ -17,6 +17,7 @@ class Objects(NamedTuple):
     targets: Tensor  # (n, 6)
     is_first: Tensor  # (n,) bool: whether the row is its object's first
     classes: Tensor  # (n, nc) bool: all the classes of the row's object
+    rows: Tensor  # (n,): each row's index in the targets as they were given
 
 
 class Assignment(NamedTuple):
@@ -38,8 +39,10 @@ class Matches(NamedTuple):
     classes: Tensor  # (k, nc) bool, multi-hot
     weights: Tensor  # (k, anchors): each match's share of its scale's mean
     images: Tensor  # (k,): each match's image in the batch
+    rows: Tensor  # (k,): each match's row in the targets
     known_classes: Tensor | None = None  # (k, nc) bool: which of `classes` are trained; None means all
     ignored: list[Tensor] | None = None  # per scale, (batch * height * width,) bool: cells that are not background
+    background: list[Tensor] | None = None  # per scale, (cells, anchors): the weight of a prediction with no match
 
 
 def merge_labels(targets: Tensor, class_count: int) -> Objects:
@@ -62,7 +65,7 @@ def merge_labels(targets: Tensor, class_count: int) -> Objects:
     multi_hot = torch.zeros(count * class_count, dtype=torch.bool, device=targets.device)
     positions = object_of_row * class_count + targets[:, Target.CLASS].long()
     multi_hot = multi_hot.scatter(0, positions, True).view(count, class_count)
-    return Objects(targets, is_first, multi_hot[object_of_row])
+    return Objects(targets, is_first, multi_hot[object_of_row], order)
 
 
 def assign(
@@ -142,6 +145,7 @@ def list_matches(
         classes=objects.classes[target_of_match],
         weights=weights.flatten(0, 2)[kept],
         images=image[target_of_match],
+        rows=objects.rows[target_of_match],
     )
 
 

@@ -9,9 +9,10 @@ import numpy as np
 
 from ...utils.boxes import xywh_to_xyxy, xyxy_to_xywh
 from ...utils.columns import Label
-from ..dataset import Dataset
+from ..dataset import Dataset, Kind
 from ..hyp import Hyp
 from ..letterbox import PADDING
+from .annotations import Annotations
 from .mosaic import MOSAIC_TILES, WHOLE_IMAGE, crops_around_objects, mosaic_tiles, single_tile
 from .warp import draw_tile, scale_and_shift, transform_boxes, visible_boxes
 
@@ -42,28 +43,27 @@ class Augmenter:
     hyp: Hyp
     image: Callable[[int], np.ndarray]  # returns the pixels of the dataset's image with this index
 
-    def __call__(self, sources: Sequence[int], mosaic: bool, rng: np.random.Generator, out: np.ndarray) -> np.ndarray:
-        """Draw into `out`, (height, width, 3) uint8, and return its labels, (n, 5): class, cx, cy, w, h, normalised.
+    def __call__(self, sources: Sequence[int], mosaic: bool, rng: np.random.Generator, out: np.ndarray) -> Annotations:
+        """Draw into `out`, (height, width, 3) uint8, and return what it shows.
 
         `sources` holds eight image indices: the main image, three more for a mosaic, and four for mixup.
         """
         if mosaic and rng.random() < self.hyp.mosaic:
-            labels = self._draw_scene(sources[:MOSAIC_TILES], rng, out)
+            drawn = self._draw_scene(sources[:MOSAIC_TILES], rng, out)
             if rng.random() < self.hyp.mixup:
-                more_labels = self._mix_up(sources[MOSAIC_TILES:], rng, out)
-                labels = np.concatenate([labels, more_labels])
+                drawn = drawn.blended_with(self._mix_up(sources[MOSAIC_TILES:], rng, out))
         else:
-            labels = self._draw_scene(sources[:1], rng, out)
+            drawn = self._draw_scene(sources[:1], rng, out)
         self._jitter_colour(rng, out)
-        return labels
+        return drawn
 
-    def _mix_up(self, sources: Sequence[int], rng: np.random.Generator, out: np.ndarray) -> np.ndarray:
-        """Blend a second mosaic into `out`, and return its labels."""
+    def _mix_up(self, sources: Sequence[int], rng: np.random.Generator, out: np.ndarray) -> Annotations:
+        """Blend a second mosaic into `out`, and return what that shows."""
         second = np.empty_like(out)
-        labels = self._draw_scene(sources, rng, second)
+        drawn = self._draw_scene(sources, rng, second)
         weight = rng.beta(MIXUP_BETA, MIXUP_BETA)
         cv2.addWeighted(out, weight, second, 1 - weight, gamma=0, dst=out)
-        return labels
+        return drawn
 
     def _jitter_colour(self, rng: np.random.Generator, out: np.ndarray) -> None:
         gains = (self.hyp.hsv_h, self.hyp.hsv_s, self.hyp.hsv_v)
@@ -73,14 +73,18 @@ class Augmenter:
         matrix = colour_matrix(hue, 1 + saturation, 1 + value)
         cv2.transform(out, matrix.astype(np.float32), dst=out)
 
-    def _draw_scene(self, sources: Sequence[int], rng: np.random.Generator, out: np.ndarray) -> np.ndarray:
-        """Lay out one image or four, draw a random view of them, and return the labels that it shows."""
+    def _draw_scene(self, sources: Sequence[int], rng: np.random.Generator, out: np.ndarray) -> Annotations:
+        """Lay out one image or four, draw a random view of them, and return what it shows."""
         height, width, _ = out.shape
         limits = np.array([width, height, width, height])
         view = self._random_view(rng, width, height)
-        labels = [self.dataset.targets(index) for index in sources]
-        boxes = [xywh_to_xyxy(rows[:, Label.BOX]) for rows in labels]
-        to_scene, crops = self._lay_out(sources, boxes, view, limits, rng)
+        spans = [self.dataset.rows(index) for index in sources]
+        labels = np.concatenate([self.dataset.labels[span] for span in spans])
+        is_object = np.concatenate([self.dataset.kinds[span] for span in spans]) == Kind.OBJECT.value
+        tiles = np.repeat(np.arange(len(sources)), [span.stop - span.start for span in spans])
+        boxes = xywh_to_xyxy(labels[:, Label.BOX])
+        objects_per_tile = [boxes[is_object & (tiles == tile)] for tile in range(len(sources))]
+        to_scene, crops = self._lay_out(sources, objects_per_tile, view, limits, rng)
         matrices = view @ to_scene
         regions = transform_boxes(crops, matrices)
         regions = regions.round().clip(0, limits).astype(int)
@@ -92,12 +96,17 @@ class Augmenter:
                 image = self.image(sources[tile])
                 matrices[tile] = draw_tile(image, matrices[tile], crops[tile], region, out)
 
-        rows_per_tile = [len(rows) for rows in labels]
-        tiles = np.repeat(np.arange(len(sources)), rows_per_tile)
-        visible, is_kept = visible_boxes(np.concatenate(boxes), matrices[tiles], crops[tiles], regions[tiles])
-        drawn = np.concatenate(labels)
-        drawn[:, Label.BOX] = xyxy_to_xywh(visible) / limits
-        return drawn[is_kept]
+        visible, is_kept = visible_boxes(boxes, matrices[tiles], crops[tiles], regions[tiles], is_object)
+        labels[:, Label.BOX] = xyxy_to_xywh(visible) / limits
+        is_trained = is_kept & is_object
+        tile_sources = np.array(sources)
+        return Annotations(
+            labels=labels[is_trained],
+            sources=tile_sources[tiles[is_trained]],
+            ignored=labels[is_kept & ~is_object],
+            tile_boxes=regions / limits,
+            tile_sources=tile_sources,
+        )
 
     def _lay_out(
         self,

@@ -1,27 +1,26 @@
 """Training batches. They are the same whether this process or worker processes make them."""
 
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass
 from functools import cache
-from typing import NamedTuple
 
 import numpy as np
 import torch
 import torch.utils.data
 from torch import Tensor
 
-from ...utils.columns import Target
 from ...utils.console import log
 from ...utils.errors import InputError
+from ..dataset import Dataset
 from ..hyp import Hyp
 from ..pixels import RGB_CHANNELS
+from .annotations import Batch, Collator
 from .augment import Augmenter
 from .image_cache import Images
 from .sampling import BatchPlan
 from .workers import results_of, start_worker
 
-MIN_TARGET_ROWS = 64
 AUGMENTATION_STREAM = 1  # ends each image's random key, so that the key differs from the sampler's
 MAX_WORKERS_WITH_TWO_POOLS = 2  # more workers than this prepare enough with one pool each
 SHARED_MEMORY_WARNING = (
@@ -32,25 +31,16 @@ SHARED_MEMORY_WARNING = (
 Pool = list[BatchPlan]
 
 
-class Batch(NamedTuple):
-    images: Tensor  # (batch, height, width, 3) uint8 RGB
-    targets: Tensor  # (n, 6): image, class, cx, cy, w, h, normalised; rows of zeros are padding
-
-    def to(self, device: torch.device, non_blocking: bool = False) -> "Batch":
-        return Batch._make(tensor.to(device, non_blocking=non_blocking) for tensor in self)
-
-
 @dataclass
 class PipedBatch:
     """A batch that a worker copies through its pipe, because shared memory is full. Docker allows only 64 MB of it."""
 
-    images: np.ndarray
-    targets: np.ndarray
+    arrays: list[np.ndarray | None]
 
     def unpack(self, pin: bool) -> Batch:
-        batch = Batch(torch.from_numpy(self.images), torch.from_numpy(self.targets))
+        batch = Batch._make(None if array is None else torch.from_numpy(array) for array in self.arrays)
         if pin:
-            return Batch._make(tensor.pin_memory() for tensor in batch)
+            return batch.map(lambda tensor: tensor.pin_memory())
         return batch
 
 
@@ -60,37 +50,27 @@ def empty_images(count: int, canvas: tuple[int, int]) -> Tensor:
     return torch.empty(count, height, width, RGB_CHANNELS, dtype=torch.uint8)
 
 
-def stack_targets(labels: Sequence[np.ndarray]) -> Tensor:
-    """Join each image's (n, 5) labels into targets, padded to a power of two so that only a few shapes occur."""
-    rows_per_image = [len(rows) for rows in labels]
-    used = sum(rows_per_image)
-    padded = MIN_TARGET_ROWS
-    while padded < used:
-        padded *= 2
-    targets = np.zeros((padded, Target.COLUMNS), np.float32)
-    targets[:used, Target.IMAGE] = np.repeat(np.arange(len(labels)), rows_per_image)
-    targets[:used, Target.LABEL] = np.concatenate(labels)
-    return torch.from_numpy(targets)
-
-
 class BatchMaker(torch.utils.data.Dataset[list[Batch | PipedBatch] | InputError]):
     """Carries out plans. To a DataLoader it is a dataset whose keys are pools of plans."""
 
-    def __init__(self, images: Images, hyp: Hyp) -> None:
+    def __init__(self, images: Images, hyp: Hyp, labels: Dataset | None = None) -> None:
+        """`labels` has the same images as `images.dataset`, and replaces it."""
         self.images = images
         self.hyp = hyp
+        self.dataset = labels or images.dataset
+        self._collate = Collator(self.dataset)
         self._has_shared_memory = True
 
     def make(self, pool: Pool) -> Iterator[Batch]:
         decode_once = cache(self.images.__getitem__)
-        augment = Augmenter(self.images.dataset, self.hyp, decode_once)
+        augment = Augmenter(self.dataset, self.hyp, decode_once)
         for plan in pool:
             pixels = empty_images(len(plan.keys), plan.canvas)
-            labels = []
+            pictures = []
             for key, sources, out in zip(plan.keys, plan.sources.tolist(), pixels.numpy(), strict=True):
                 rng = np.random.default_rng([*key, AUGMENTATION_STREAM])
-                labels.append(augment(sources, plan.mosaic, rng, out))
-            yield Batch(pixels, stack_targets(labels))
+                pictures.append(augment(sources, plan.mosaic, rng, out))
+            yield self._collate(pixels, pictures)
 
     def __getitem__(self, pool: Pool) -> list[Batch | PipedBatch] | InputError:
         try:
@@ -102,10 +82,10 @@ class BatchMaker(torch.utils.data.Dataset[list[Batch | PipedBatch] | InputError]
         """The queue's thread could share it too, but it would drop a failure, and the trainer would wait for ever."""
         if self._has_shared_memory:
             try:
-                return Batch._make(tensor.share_memory_() for tensor in batch)
+                return batch.map(lambda tensor: tensor.share_memory_())
             except RuntimeError:
                 self._has_shared_memory = False
-        return PipedBatch(batch.images.numpy(), batch.targets.numpy())
+        return PipedBatch([None if tensor is None else tensor.numpy() for tensor in batch])
 
 
 def load_batches(
@@ -154,5 +134,6 @@ def copied_ahead(batches: Iterator[Batch], device: torch.device) -> Iterator[Bat
         compute_stream = torch.cuda.current_stream(device)
         compute_stream.wait_stream(copy_stream)
         for tensor in on_device:
-            tensor.record_stream(compute_stream)
+            if tensor is not None:
+                tensor.record_stream(compute_stream)
         yield on_device

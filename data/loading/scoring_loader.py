@@ -10,9 +10,12 @@ from torch import Tensor
 
 from ...utils.boxes import xywh_to_xyxy, xyxy_to_xywh
 from ...utils.columns import Label
+from ..dataset import Dataset, Kind
 from ..letterbox import Letterbox, padded_size, scaled_size
+from .annotations import Annotations, Batch, Collator
 from .image_cache import Images
-from .loader import empty_images, stack_targets
+from .loader import empty_images
+from .mosaic import WHOLE_IMAGE
 
 PIXELS_PER_BOX = 16  # three anchors at strides 8, 16 and 32
 MAX_CLASS_SCORES_PER_BATCH = 2**27  # an untrained network may keep every box, with a score per class
@@ -21,8 +24,12 @@ MAX_CLASS_SCORES_PER_BATCH = 2**27  # an untrained network may keep every box, w
 class ScoringBatch(NamedTuple):
     indices: list[int]  # of the images in their dataset
     letterboxes: list[Letterbox]
-    images: Tensor  # (batch, height, width, 3) uint8 RGB
-    targets: Tensor  # (n, 6): image, class, cx, cy, w, h, normalised to the canvas; rows of zeros are padding
+    labelled: Batch  # its boxes are normalised to the canvas
+
+    @property
+    def images(self) -> Tensor:
+        """(batch, height, width, 3) uint8 RGB."""
+        return self.labelled.images
 
 
 class ScoringLoader:
@@ -43,6 +50,7 @@ class ScoringLoader:
         ranks: int = 1,
     ) -> None:
         self.images = images
+        self._collate = Collator(images.dataset)
         self.threads = max(threads, 1)
         self.letterboxes: dict[int, Letterbox] = {}
         indices_by_canvas = defaultdict(list)
@@ -76,11 +84,11 @@ class ScoringLoader:
     def _make_batch(self, indices: list[int]) -> ScoringBatch:
         letterboxes = [self.letterboxes[index] for index in indices]
         pixels = empty_images(len(indices), letterboxes[0].canvas)
-        labels = []
+        pictures = []
         for index, letterbox, out in zip(indices, letterboxes, pixels.numpy(), strict=True):
             letterbox.draw(self.images[index], out)
-            labels.append(_labels_on_canvas(self.images.dataset.targets(index), letterbox))
-        return ScoringBatch(indices, letterboxes, pixels, stack_targets(labels))
+            pictures.append(_annotations(self.images.dataset, index, letterbox))
+        return ScoringBatch(indices, letterboxes, self._collate(pixels, pictures))
 
 
 def _letterbox(size: tuple[int, int], imgsz: int, stride: int, canvas: tuple[int, int] | None) -> Letterbox:
@@ -90,10 +98,19 @@ def _letterbox(size: tuple[int, int], imgsz: int, stride: int, canvas: tuple[int
     return Letterbox(size, scaled, padded_size(scaled, stride, border=stride // 2))
 
 
-def _labels_on_canvas(labels: np.ndarray, letterbox: Letterbox) -> np.ndarray:
-    """Return a copy of an image's (n, 5) labels, with the boxes normalised to its canvas."""
+def _annotations(dataset: Dataset, index: int, letterbox: Letterbox) -> Annotations:
+    """Return what the canvas of one image shows."""
     width, height = letterbox.canvas
+    limits = (width, height, width, height)
+    rows = dataset.rows(index)
+    labels = dataset.labels[rows].copy()
     corners = letterbox.to_canvas(xywh_to_xyxy(labels[:, Label.BOX]))
-    mapped = labels.copy()
-    mapped[:, Label.BOX] = xyxy_to_xywh(corners) / (width, height, width, height)
-    return mapped
+    labels[:, Label.BOX] = xyxy_to_xywh(corners) / limits
+    is_object = dataset.kinds[rows] == Kind.OBJECT
+    return Annotations(
+        labels=labels[is_object],
+        sources=np.full(is_object.sum(), index),
+        ignored=labels[~is_object],
+        tile_boxes=letterbox.to_canvas(WHOLE_IMAGE[None]) / limits,
+        tile_sources=np.array([index]),
+    )

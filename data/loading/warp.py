@@ -120,11 +120,12 @@ def _snap_to_pixels(length: int, scale: float, shift: float, start: int, stop: i
 
 
 def visible_boxes(
-    boxes: np.ndarray, matrices: np.ndarray, crops: np.ndarray, regions: np.ndarray
+    boxes: np.ndarray, matrices: np.ndarray, crops: np.ndarray, regions: np.ndarray, is_object: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Map (n, 4) normalised xyxy boxes into the training image, given the matrix, crop and region of each one's tile.
 
     Return their visible parts, (n, 4) xyxy in pixels, and (n,) whether enough of each is visible to learn from.
+    Where `is_object` is false, the box is a region to ignore, of which any share is enough.
     """
     cropped = _clip_boxes(boxes, crops)
     whole, visible = transform_boxes(np.stack([boxes, cropped]), matrices)
@@ -133,7 +134,7 @@ def visible_boxes(
     is_large_enough = sides.min(axis=1) >= MIN_SIDE
     is_in_crop = box_areas(cropped) > 0  # a box outside the crop is a line, whose bounds have an area once it is turned
     is_visible_enough = box_areas(visible) >= MIN_VISIBLE_SHARE * box_areas(whole)
-    return visible, is_large_enough & is_in_crop & is_visible_enough
+    return visible, is_large_enough & is_in_crop & (is_visible_enough | ~is_object)
 
 
 def _clip_boxes(boxes: np.ndarray, limits: np.ndarray) -> np.ndarray:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ...data.dataset import Dataset, Kind
-from ...data.loading.loader import Batch
+from ...data.loading.annotations import Batch
 from ...utils.boxes import xywh_to_xyxy
 from ...utils.columns import Target
 from ...utils.console import log, progress

@@ -9,7 +9,8 @@ import torch
 from torch import nn
 from torch.nn.parallel import DistributedDataParallel
 
-from ...data.loading.loader import Batch
+from ...data.dataset import Dataset
+from ...data.loading.annotations import Batch
 from ...models.cpu.layers import use_cpu_layers
 from ...models.yolo import Model
 from ...utils.loss import ComputeLoss
@@ -20,6 +21,7 @@ from .objective import Criterion, ForwardPass, Objective, RunningLosses
 from .optim.ema import ModelEma
 from .optim.non_finite import BatchNormBackup, SkippedSteps
 from .optim.optimizers import Schedule, build_optimizers
+from .partial.supervision import Supervision
 
 MAX_GRADIENT_NORM = 10.0
 
@@ -29,6 +31,7 @@ class Step:
 
     A step with a non-finite gradient changes no weight, optimizer state, BatchNorm statistic or EMA weight, under any
     precision. `objectives` add their terms to those of `loss`. `plain_layers` keeps torch's own layers on a CPU.
+    `dataset` is where the batches come from. It is needed only if it is partly labelled.
     """
 
     def __init__(
@@ -41,11 +44,13 @@ class Step:
         compile: bool = False,
         objectives: Sequence[Objective] = (),
         plain_layers: bool = False,
+        dataset: Dataset | None = None,
     ) -> None:
         self.device = world.device
         self.ranks = world.size
         self.dtype = dtype
         self.loss = loss
+        self.supervision = Supervision(loss, self.device, dataset, dataset)
         self.schedule = schedule
         self.model = model.to(self.device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
         self.ema = ModelEma(model, schedule.hyp.ema_decay, schedule.hyp.ema_ramp)
@@ -80,10 +85,11 @@ class Step:
         images = network_input(batch.images, self.device, self.dtype)
         batch_size, _, height, width = images.shape
         grid_shapes = self.model.grid_shapes(height, width)
-        matches = self.loss.match(grid_shapes, batch_size, batch.targets, self.device)
+        matches = self.supervision.match(batch, grid_shapes)
         with self._gradient_sync(synchronise):
             with self._autocast():
-                objectness, matched = self.network(images, cells=matches.cells)
+                objectness, matched, features = self.network(images, cells=matches.cells, features=True)
+            matches = self.supervision.weigh_background(matches, batch, self.model.head, features)
             terms = self.criterion(ForwardPass(images, matches, objectness, matched))
             # The loss is a sum over all ranks' images, but each term is a mean, and DDP averages the ranks.
             loss = terms.sum() * (batch_size * self.ranks)

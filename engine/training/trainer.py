@@ -10,7 +10,8 @@ from typing import Any
 
 import torch
 
-from ...data.loading.loader import Batch, BatchMaker, copied_ahead, load_batches
+from ...data.loading.annotations import Batch
+from ...data.loading.loader import BatchMaker, copied_ahead, load_batches
 from ...data.loading.sampling import BatchPlan, Sampler
 from ...utils.console import log
 from ...utils.errors import counted
@@ -55,6 +56,7 @@ class Trainer:
             options.compile,
             setup.objectives,
             options.plain_layers,
+            setup.train.dataset,
         )
         self.validate = Validation(setup, world)
         self.checkpoints = Checkpointer(setup, self.step, world, folder)

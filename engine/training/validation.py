@@ -16,6 +16,7 @@ from ..devices import cudnn_tuning, network_input
 from ..evaluation.scoring import detect_batches, truths_of, validation_suppression
 from .distributed import World
 from .objective import Criterion, ForwardPass
+from .partial.supervision import Supervision
 from .preparation import Setup
 
 MAX_LOADER_THREADS = 8
@@ -30,11 +31,12 @@ class ValidationResult(NamedTuple):
 class _NetworkWithLoss:
     """Runs the network for `Inference`, and sums the loss terms from the same forward pass."""
 
-    def __init__(self, model: Model, setup: Setup, device: torch.device) -> None:
+    def __init__(self, model: Model, setup: Setup, supervision: Supervision) -> None:
+        device = supervision.device
         self.network = for_inference(model, device, setup.dtype, fuse=not setup.options.plain_layers)
         self.device = device
         self.dtype = setup.dtype
-        self.loss = setup.loss
+        self.supervision = supervision
         self.criterion = Criterion(setup.loss, setup.objectives)
         self.loss_sums = torch.zeros(len(self.criterion.names), device=device)
 
@@ -47,7 +49,9 @@ class _NetworkWithLoss:
         """Add the terms of the batch that `candidates` has just seen, once per image."""
         batch_size = len(batch.indices)
         grid_shapes = [feature_map.shape[2:] for feature_map in self._features]
-        matches = self.loss.match(grid_shapes, batch_size, batch.targets, self.device)
+        labelled = batch.labelled._replace(images=self._images).to(self.device, non_blocking=self.device.type == "cuda")
+        matches = self.supervision.match(labelled, grid_shapes)
+        matches = self.supervision.weigh_background(matches, labelled, self.network.head, self._features)
         objectness, matched = self.network.head.at_cells(self._features, matches.cells)
         terms = self.criterion(ForwardPass(self._images, matches, objectness, matched))
         self.loss_sums.add_(terms, alpha=batch_size)
@@ -63,6 +67,7 @@ class Validation:
         batch_size = setup.options.batch_size // world.size
         threads = min(usable_cores() // (2 * world.local_size), MAX_LOADER_THREADS)
         self.loader = ScoringLoader(setup.val, batch_size, setup.stride, threads, rank=world.rank, ranks=world.size)
+        self.supervision = Supervision(setup.loss, world.device, setup.val.dataset, setup.train.dataset)
         self.truths = truths_of(setup.val.dataset)
         self.suppression = validation_suppression(setup.val.dataset)
 
@@ -70,7 +75,7 @@ class Validation:
     @cudnn_tuning(False)
     def __call__(self, model: Model) -> ValidationResult:
         self.world.copy_from_leader(model.buffers())  # each rank has seen its own BatchNorm statistics
-        network = _NetworkWithLoss(model, self.setup, self.world.device)
+        network = _NetworkWithLoss(model, self.setup, self.supervision)
         inference = Inference(network.candidates, self.suppression)
         own_detections = detect_batches(self.loader, inference, network.add_losses)
 

@@ -17,8 +17,8 @@ PLAIN_COLOUR = Hyp(hsv_h=0, hsv_s=0, hsv_v=0)
 
 def drawn(dataset, hyp, seed, mosaic=True):
     rng, out = np.random.default_rng(seed), np.empty((128, 160, 3), np.uint8)
-    labels = Augmenter(dataset, hyp, Images(dataset, 160).__getitem__)(rng.integers(10, size=8), mosaic, rng, out)
-    return out, labels
+    picture = Augmenter(dataset, hyp, Images(dataset, 160).__getitem__)(rng.integers(10, size=8), mosaic, rng, out)
+    return out, picture.labels
 
 
 @pytest.mark.parametrize("seed", range(25))

@@ -12,7 +12,7 @@ def test_scoring_batches_hold_each_image_once_with_its_labels_in_place(patches):
     batches = [batch for loader in shares for batch in loader]
     assert sorted(index for batch in batches for index in batch.indices) == list(range(12))
     for batch in batches:
-        for image, _, *box in batch.targets[batch.targets[:, 4] > 0].tolist():
+        for image, _, *box in batch.labelled.targets[batch.labelled.targets[:, 4] > 0].tolist():
             rows, columns = np.nonzero(batch.images[int(image), ..., 0].numpy() > 127)
             box = xywh_to_xyxy(np.array(box)) * np.tile(batch.images.shape[2:0:-1], 2)
             assert box == pytest.approx([columns.min(), rows.min(), columns.max() + 1, rows.max() + 1], abs=1)
