@@ -1,7 +1,7 @@
 """Validation batches. Each image has its own canvas, so its result depends on neither the batch size nor the ranks."""
 
 from collections import defaultdict, deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import NamedTuple
 
@@ -33,7 +33,7 @@ class ScoringBatch(NamedTuple):
 
 
 class ScoringLoader:
-    """Batches of every `ranks`-th image, starting at `rank`. The images of a batch have the same canvas.
+    """Batches of the images with these `indices`, or of all. The images of a batch have the same canvas.
 
     An image is scaled to `images.imgsz` and gets half a stride of border, as in ultralytics/yolov3. If a fixed
     (width, height) `canvas` is given, it is fitted into that.
@@ -46,15 +46,14 @@ class ScoringLoader:
         stride: int,
         threads: int,
         canvas: tuple[int, int] | None = None,
-        rank: int = 0,
-        ranks: int = 1,
+        indices: Iterable[int] | None = None,
     ) -> None:
         self.images = images
         self._collate = Collator(images.dataset)
         self.threads = max(threads, 1)
         self.letterboxes: dict[int, Letterbox] = {}
         indices_by_canvas = defaultdict(list)
-        for index in range(rank, len(images.dataset), ranks):
+        for index in range(len(images.dataset)) if indices is None else indices:
             width, height = images.dataset.sizes[index].tolist()
             letterbox = _letterbox((width, height), images.imgsz, stride, canvas)
             self.letterboxes[index] = letterbox
@@ -63,9 +62,9 @@ class ScoringLoader:
         class_scores_per_image = images.imgsz**2 // PIXELS_PER_BOX * len(images.dataset.names)
         batch_size = min(batch_size, max(MAX_CLASS_SCORES_PER_BATCH // class_scores_per_image, 1))
         self.batches: list[list[int]] = []
-        for indices in indices_by_canvas.values():
-            for start in range(0, len(indices), batch_size):
-                self.batches.append(indices[start : start + batch_size])
+        for alike in indices_by_canvas.values():
+            for start in range(0, len(alike), batch_size):
+                self.batches.append(alike[start : start + batch_size])
 
     def __len__(self) -> int:
         return len(self.batches)

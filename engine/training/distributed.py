@@ -14,13 +14,14 @@ from torch import Tensor, nn
 
 from ...utils.console import quiet
 from ...utils.errors import InputError, counted
-from ...utils.process import exiting_with_parent
+from ...utils.process import exiting_with_parent, usable_cores
 from ..devices import select_devices
 from .process_groups import process_groups
 
 Value = TypeVar("Value")
 
 MAIN_RANK = 0
+MAX_LOADER_THREADS = 8
 LAUNCHER_PID_VARIABLE = "YOLOV3_LAUNCHER_PID"  # `relaunch` sets it for its ranks
 
 
@@ -39,6 +40,11 @@ class World:
     def is_main(self) -> bool:
         """Whether this is the rank that writes files."""
         return self.rank == MAIN_RANK
+
+    @property
+    def loader_threads(self) -> int:
+        """The number of threads with which this rank may read images while its network runs."""
+        return min(usable_cores() // (2 * self.local_size), MAX_LOADER_THREADS)
 
     def gather(self, value: Value) -> list[Value]:
         """Return every rank's value, in rank order."""

@@ -9,7 +9,6 @@ from torch import Tensor
 from ...data.loading.scoring_loader import ScoringBatch, ScoringLoader
 from ...models.yolo import Model
 from ...utils.metrics.scores import Metrics, score_detections
-from ...utils.process import usable_cores
 from ..backends.pytorch import for_inference
 from ..detection.inference import Inference
 from ..devices import cudnn_tuning, network_input
@@ -18,8 +17,6 @@ from .distributed import World
 from .objective import Criterion, ForwardPass
 from .partial.supervision import Supervision
 from .preparation import Setup
-
-MAX_LOADER_THREADS = 8
 
 
 class ValidationResult(NamedTuple):
@@ -65,8 +62,8 @@ class Validation:
         self.setup = setup
         self.world = world
         batch_size = setup.options.batch_size // world.size
-        threads = min(usable_cores() // (2 * world.local_size), MAX_LOADER_THREADS)
-        self.loader = ScoringLoader(setup.val, batch_size, setup.stride, threads, rank=world.rank, ranks=world.size)
+        own = range(world.rank, len(setup.val.dataset), world.size)
+        self.loader = ScoringLoader(setup.val, batch_size, setup.stride, world.loader_threads, indices=own)
         self.supervision = Supervision(setup.loss, world.device, setup.val.dataset, setup.train.dataset)
         self.truths = truths_of(setup.val.dataset)
         self.suppression = validation_suppression(setup.val.dataset)

@@ -8,7 +8,7 @@ from yolov3.utils.boxes import xywh_to_xyxy
 
 
 def test_scoring_batches_hold_each_image_once_with_its_labels_in_place(patches):
-    shares = [ScoringLoader(Images(patches, 96), 3, 32, 1, rank=rank, ranks=5) for rank in range(5)]
+    shares = [ScoringLoader(Images(patches, 96), 3, 32, 1, indices=range(rank, 12, 5)) for rank in range(5)]
     batches = [batch for loader in shares for batch in loader]
     assert sorted(index for batch in batches for index in batch.indices) == list(range(12))
     for batch in batches:
