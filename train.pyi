@@ -33,6 +33,7 @@ def run(
     freeze: int | Sequence[int] | None = None,
     seed: int = 0,
     classes: str | int | Sequence[str | int] | None = None,
+    keep_classes: bool = False,
     single_cls: bool = False,
     class_weights: Literal["auto", "off"] = "off",
     image_weights: bool = False,
@@ -82,6 +83,7 @@ def run(
         freeze: layers whose weights are not trained; N alone means the first N.
         seed: decides the initial weights, the order of images and their augmentation.
         classes: train on these classes only, by name or index.
+        keep_classes: add the dataset's classes to those of `weights`, which the model still detects.
         single_cls: treat every object as one class.
         class_weights: auto gives rare classes more weight in the class loss.
         image_weights: sample images with rare classes more often.

@@ -170,8 +170,9 @@ class _Builder:
                 )
         strides = [shape.stride for shape in inputs]
         channels = [shape.channels for shape in inputs]
-        # In a .cfg, each [yolo] layer has chosen its own anchors.
-        anchors = anchors_per_scale(self.spec["anchors"], strides, keep_order=self.darknet)
+        # In a .cfg, each [yolo] layer has chosen its own anchors, and so has each branch of a joined model.
+        keep_order = self.darknet or "branches" in self.spec
+        anchors = anchors_per_scale(self.spec["anchors"], strides, keep_order)
         return Detect(self.nc, anchors, channels, strides, self.darknet)
 
 

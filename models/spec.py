@@ -20,7 +20,7 @@ MAX_SPEC_VALUES = 100_000
 MAX_SPEC_DEPTH = 16
 REQUIRED_KEYS = ("nc", "anchors", "backbone", "head")
 USUAL_OPTIONAL_KEYS = ("depth_multiple", "width_multiple", "activation", "flip")
-OPTIONAL_KEYS = (*USUAL_OPTIONAL_KEYS, "ch", "channel_multiple", "names", "inplace", "darknet")
+OPTIONAL_KEYS = (*USUAL_OPTIONAL_KEYS, "ch", "channel_multiple", "names", "inplace", "darknet", "branches")
 
 
 def locate_spec(cfg: str | Path) -> Path:

@@ -46,6 +46,7 @@ class TrainOptions(RunOptions):
     seed: int = option(0, "decides the initial weights, the order of images and their augmentation", low=0, high=2**32)
 
     classes: list[str] | None = option(None, "train on these classes only, by name or index", accepts="str | int")
+    keep_classes: bool = option(False, "add the dataset's classes to those of --weights, which the model still detects")
     single_cls: bool = option(False, "treat every object as one class")
     class_weights: str = option("off", "auto gives rare classes more weight in the class loss", choices=("auto", "off"))
     image_weights: bool = option(False, "sample images with rare classes more often")
@@ -90,5 +91,9 @@ class TrainOptions(RunOptions):
         self.hyp = self.hyp_arguments.as_arguments() or None
         if self.batch_size == 0:
             raise InputError("--batch-size must be 1 or more, or -1 to fit it to the GPU")
+        if self.keep_classes and not (self.weights or self.resume):
+            raise InputError("--keep-classes keeps the classes of --weights. Give those too")
+        if self.keep_classes and self.single_cls:
+            raise InputError("--keep-classes and --single-cls contradict each other. Join classes with `rename:`")
         if self.nosave and self.save_period > 0:
             raise InputError("--nosave and --save-period contradict each other")

@@ -9,6 +9,7 @@ import torch
 
 from ...data.splitting.by_name import evenly_spaced
 from ...data.splitting.record import RUN_KEY
+from ...utils.class_lookup import merge_names
 from ...utils.console import log
 from ...utils.errors import InputError
 from ...utils.metrics.scores import Metrics
@@ -99,16 +100,29 @@ class Checkpointer:
         if metrics:
             thresholds = [score.threshold for score in metrics.classes]
         imgsz = self.setup.options.imgsz
-        return to_checkpoint(Weights(model, imgsz, self.setup.multi_label, thresholds, self._run_record(metrics)))
+        weights = Weights(model, imgsz, self.setup.multi_label, thresholds, self._run_record(metrics))
+        if self.setup.kept:
+            weights = self.setup.kept.add_to(weights)
+        return to_checkpoint(weights)
 
     def _run_record(self, metrics: Metrics | None) -> dict[str, Any]:
         """Return what every checkpoint says about the run that made it."""
         run = {name: getattr(self.setup.options, name) for name in RECORDED_OPTIONS}
         run["samples"] = evenly_spaced(self.setup.val.dataset.paths.tolist())
         run[RUN_KEY] = self.setup.split_record.to_entry()
+        run["unlearnt"] = self._unlearnt_classes()
         run["epoch"] = self.position.epoch - 1
         run["metrics"] = metrics.as_dict() if metrics else None
         return run
+
+    def _unlearnt_classes(self) -> list[str]:
+        """Return the classes that neither this run's labels nor the starting weights have."""
+        train = self.setup.train.dataset
+        names = self.setup.kept.names if self.setup.kept else train.names
+        labelled = [name for name, count in zip(train.names, train.class_counts(), strict=True) if count]
+        learnt, _ = merge_names([labelled, self.setup.known_classes])
+        merged, _ = merge_names([learnt, names])
+        return merged[len(learnt) :]
 
     def _training_state(self) -> dict[str, Any]:
         return {
@@ -116,6 +130,8 @@ class Checkpointer:
             "typed": self.setup.typed,
             "hyp": asdict(self.setup.hyp),
             "fingerprint": self.setup.fingerprint,
+            "known_classes": self.setup.known_classes,
+            "fork": self.setup.kept.fork if self.setup.kept else None,
             "position": asdict(self.position),
             "step": self.step.state_dict(),
             "random": torch.get_rng_state(),

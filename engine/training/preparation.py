@@ -11,6 +11,7 @@ from ...data.dataset import Dataset
 from ...data.hyp import Hyp
 from ...data.letterbox import padded_size
 from ...data.loading.image_cache import Images
+from ...data.reading.vouching import doubt_known_classes
 from ...data.splitting.record import SplitRecord
 from ...models.yolo import Model
 from ...utils.console import log
@@ -18,13 +19,15 @@ from ...utils.errors import InputError
 from ...utils.loss import ComputeLoss
 from ..devices import describe, select_dtype
 from ..options.train import TrainOptions
-from ..weights.checkpoint import Weights, from_checkpoint
+from ..weights.checkpoint import Weights
 from .distributed import World
 from .invariance.decision import keep_classes_apart
 from .memory import cache_images, fit_batch_size
 from .objective import Objective
 from .setup.autoanchor import cover_unmatched, refit_anchors, trainable_sizes
-from .setup.initial_model import freeze, initialise, starting_weights, untrained_model
+from .setup.initial_model import fix_first_layers, freeze, initialise, starting_weights, untrained_model
+from .setup.keeping import detected_classes, keep_classes
+from .setup.kept import KeptClasses
 from .setup.recipe import Job, Start, choose_hyp, class_weights, loss_hyp
 from .setup.splits import Splits, check_same_data, fingerprint, read_splits, use_demo
 from .setup.user_hyp import UserHyp
@@ -49,6 +52,8 @@ class Setup:
     fingerprint: str  # of the training labels
     split_record: SplitRecord  # of the images that this run and earlier ones trained on and held out
     objectives: list[Objective] = field(default_factory=list)  # loss terms besides those of `loss`
+    kept: KeptClasses | None = None  # what the checkpoints hold besides `model`
+    known_classes: list[str] = field(default_factory=list)  # those that the starting weights detect
 
     @property
     def stride(self) -> int:
@@ -72,18 +77,30 @@ def prepare(options: TrainOptions, typed: dict[str, Any], world: World, saved: d
         weights = starting_weights(options)
         split_record = SplitRecord.from_run(weights.run if weights else {})
     splits = read_splits(options, world, split_record, resuming=saved is not None)
-    train = splits.train
+    kept = None
+    known_classes = []
+    if saved:
+        kept, model = KeptClasses.restore(saved, Path(str(options.resume)))
+        known_classes = saved["training"].get("known_classes", [])
+        if kept:
+            splits = kept.trained_splits(splits, model.names)
+    elif weights:
+        known_classes = detected_classes(weights)
+        kept, weights, splits = keep_classes(options, weights, splits, user_hyp.values.get("anchors", 0))
+    train, val = doubt_known_classes(splits.train, splits.val, known_classes)
+    splits = splits._replace(train=train, val=val)
 
     if saved:
         hyp = Hyp(**saved["training"]["hyp"])
-        model = from_checkpoint(saved, Path(str(options.resume))).model
-        check_same_data(options, train, saved)
+        check_same_data(options, train, model.names, saved)
     else:
         hyp, model = _start_afresh(options, weights, user_hyp, train, world, dtype)
         if not options.weights and not is_demo and len(train) < FEW_IMAGES:
             log.info("With this few images, pretrained weights usually do much better: try --weights yolov3-tiny.pt")
     freeze(model, options.freeze)
     _set_up_batch_norm(model, hyp, synchronised=options.sync_bn and _has_several_gpus(world))
+    if kept:
+        fix_first_layers(model, kept.fork)
     pos_weights = class_weights(options, hyp, train)
     loss = ComputeLoss(model, hyp=loss_hyp(hyp, pos_weights, model.head.nl, options.imgsz))
     multi_label = _report_multi_label(train)
@@ -108,6 +125,8 @@ def prepare(options: TrainOptions, typed: dict[str, Any], world: World, saved: d
         multi_label=multi_label,
         fingerprint=fingerprint(train),
         split_record=split_record,
+        kept=kept,
+        known_classes=known_classes,
     )
 
 

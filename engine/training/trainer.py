@@ -13,6 +13,7 @@ import torch
 from ...data.loading.annotations import Batch
 from ...data.loading.loader import BatchMaker, copied_ahead, load_batches
 from ...data.loading.sampling import BatchPlan, Sampler
+from ...models.branches import split_branches
 from ...utils.console import log
 from ...utils.errors import counted
 from ...utils.metrics.scores import Metrics
@@ -96,6 +97,8 @@ class Trainer:
         path = self.checkpoints.best_path
         checkpoint = self.world.from_leader(lambda: read_checkpoint(path))
         model = from_checkpoint(checkpoint, path).model
+        if self.setup.kept:
+            model = split_branches(model)[-1].alone()
         self.best = self.validate(model.to(self.world.device))
         is_ahead_of_last = checkpoint["run"]["epoch"] >= self.position.epoch  # a kill came between the two saves
         if not is_ahead_of_last:

@@ -10,7 +10,7 @@ from ...data.loading.scoring_loader import ScoringBatch, ScoringLoader
 from ...models.yolo import Model
 from ...utils.metrics.scores import Metrics, score_detections
 from ..backends.pytorch import for_inference
-from ..detection.inference import Inference
+from ..detection.inference import FindCandidates, Inference
 from ..devices import cudnn_tuning, network_input
 from ..evaluation.scoring import detect_batches, truths_of, validation_suppression
 from .distributed import World
@@ -73,7 +73,10 @@ class Validation:
     def __call__(self, model: Model) -> ValidationResult:
         self.world.copy_from_leader(model.buffers())  # each rank has seen its own BatchNorm statistics
         network = _NetworkWithLoss(model, self.setup, self.supervision)
-        inference = Inference(network.candidates, self.suppression)
+        candidates: FindCandidates = network.candidates
+        if self.setup.kept:
+            candidates = self.setup.kept.pooled_with(candidates, model.names, self.world.device, self.setup.dtype)
+        inference = Inference(candidates, self.suppression)
         own_detections = detect_batches(self.loader, inference, network.add_losses)
 
         by_image = {}

@@ -113,3 +113,21 @@ def freeze(model: Model, layers: Sequence[int] | None) -> None:
         model.model[number].requires_grad_(False)
     if not any(parameter.requires_grad for parameter in model.parameters()):
         raise InputError("--freeze leaves nothing to train")
+
+
+class _FixedBatchNorm(nn.BatchNorm2d):
+    """A BatchNorm that uses its stored statistics in training too, and never updates them."""
+
+    def train(self, mode: bool = True) -> "_FixedBatchNorm":
+        return super().train(False)
+
+
+def fix_first_layers(model: Model, count: int) -> None:
+    """Keep these layers exactly as they are. Unlike `freeze`, that includes their BatchNorm statistics."""
+    for layer in model.model[:count]:
+        for name, norm in list(layer.named_modules()):
+            if isinstance(norm, nn.BatchNorm2d | nn.SyncBatchNorm):
+                fixed = _FixedBatchNorm(norm.num_features, norm.eps).eval()
+                fixed.load_state_dict(norm.state_dict())
+                layer.set_submodule(name, fixed)
+        layer.requires_grad_(False)

@@ -116,9 +116,9 @@ def fingerprint(dataset: Dataset) -> str:
     return hashlib.sha256(b"".join(array.tobytes() for array in arrays)).hexdigest()
 
 
-def check_same_data(options: TrainOptions, train: Dataset, saved: dict[str, Any]) -> None:
-    """Refuse to resume the last.pt `saved` on another dataset."""
-    if train.names != saved["names"]:
+def check_same_data(options: TrainOptions, train: Dataset, names: list[str], saved: dict[str, Any]) -> None:
+    """Refuse to resume the last.pt `saved`, which trains the classes `names`, on another dataset."""
+    if train.names != names:
         data = _shown(options.data)
         raise InputError(f"--resume: the classes of {data} are not the run's. Start a new run with --weights")
     if fingerprint(train) == saved["training"]["fingerprint"]:
