@@ -5,5 +5,6 @@
 which `table` prints.
 
 `errors` gives each wrong detection a kind and each kind a cost, and `confusion` counts the mistaken classes. `suspects`
-asks whether the labels are wrong instead. `comparison` tells the difference between two models from noise.
+asks whether the labels are wrong instead, from the `evidence` on each object. `comparison` tells the difference between
+two models from noise.
 """

@@ -4,6 +4,7 @@ A model that was trained on mostly right labels learns the rule and not the slip
 Each score lies between 0 and 1, and says how firmly the model disagrees. It is not a probability.
 """
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence, Set
 from enum import Enum
@@ -11,17 +12,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..boxes import box_areas
 from ..columns import Detection
-from .matches import MATCH_IOU, NO_MATCH, Overlaps, by_confidence, classes_of, find_overlaps
+from .evidence import Evidence, SeenObject, confident_rows, gather_evidence, overlapping
+from .matches import MATCH_IOU, NO_MATCH, classes_of
 from .truth import Truth, are_companions, companion_classes
 
 MIN_SCORE = 0.1
-NEARBY_IOU = 0.1
-EVIDENCE_IOU = 0.3  # a box need not fit well to say what class an object is
+CLEAR_LEAD = 0.5  # the rival class has about three times the confidence of the label
 DOUBT = 0.02  # the confidence that counts for a label by itself, so that faint detections overturn nothing
 RIVALLING_SHARE = 0.5  # a label stands beside a detection if the model gives it this share of that one's confidence
 USUAL_QUANTILE = 0.1  # a class's usual support is what all but this share of its labels have
+
+Companions = Set[tuple[int, int]]
 
 
 class Fault(Enum):
@@ -45,137 +47,125 @@ class Suspect(NamedTuple):
     suggested_box: list[float] | None = None  # for a misplaced label
 
 
-class _Image(NamedTuple):
-    """An image, and what the model sees on each of its objects. An object is known by the row of its first label."""
-
-    number: int
-    truth: Truth
-    rows: np.ndarray  # (n, 6), most confident first
-    overlaps: Overlaps
-    objects: dict[int, list[int]]  # each object's classes
-    support: dict[int, dict[int, float]]  # for each object, the highest confidence of each class on it
-
-
 def find_suspects(truths: Sequence[Truth], detections: Sequence[np.ndarray]) -> list[Suspect]:
     """Return the suspects, most suspicious first. The (n, 6) detections should hold every class of every box."""
     companions = companion_classes(truths)
-    images = [_look_at(number, *pair) for number, pair in enumerate(zip(truths, detections, strict=True))]
+    images = []
+    for image, (truth, rows) in enumerate(zip(truths, detections, strict=True)):
+        images.append(gather_evidence(image, truth, rows))
     usual_support = _usual_support(images)
+
     suspects: list[Suspect] = []
-    for image in images:
-        unlabelled = list(_unlabelled_detections(image, companions))
-        misplaced = {tuple(suspect.box) for suspect in unlabelled if suspect.kind == Fault.MISPLACED}
-        doubted = (_doubt(image, first, companions, usual_support) for first in image.objects)
+    for evidence in images:
+        unlabelled = list(_unlabelled_detections(evidence, companions))
         suspects += unlabelled
-        suspects += [suspect for suspect in doubted if suspect and tuple(suspect.box) not in misplaced]
+        misplaced = {tuple(suspect.box) for suspect in unlabelled if suspect.kind == Fault.MISPLACED}
+        for seen in evidence.objects.values():
+            if tuple(seen.box) not in misplaced:
+                suspects.append(_doubt(evidence.image, seen, companions, usual_support))
+
+    suspects = _weigh_wrong_classes(suspects)
     listed = [suspect for suspect in suspects if suspect.score >= MIN_SCORE]
     return sorted(listed, key=lambda suspect: -suspect.score)
 
 
-def _look_at(number: int, truth: Truth, all_rows: np.ndarray) -> _Image:
-    rows = by_confidence(truth.scorable(all_rows))
-    rows = rows[box_areas(rows[:, Detection.BOX]) > 0]
-    objects = {labels[0]: truth.classes[labels].tolist() for labels in truth.objects()}
-    overlaps = find_overlaps(truth, rows, NEARBY_IOU)
-    overlaps = overlaps.where(np.isin(overlaps.label, list(objects)) | ~truth.countable[overlaps.label])
-
-    # A detection speaks of the object that it fits best, and of any other that it fits well enough to match.
-    on_objects = overlaps.where(truth.countable[overlaps.label])
-    speaks = on_objects.iou >= MATCH_IOU
-    speaks[np.unique(on_objects.detection, return_index=True)[1]] = True
-    evidence = on_objects.where(speaks & (on_objects.iou >= EVIDENCE_IOU))
-    support: dict[int, dict[int, float]] = {first: {} for first in objects}
-    for first, (*_, confidence, index) in zip(evidence.label.tolist(), rows[evidence.detection].tolist(), strict=True):
-        support[first].setdefault(int(index), confidence)
-    return _Image(number, truth, rows, overlaps, objects, support)
-
-
-def _usual_support(images: Sequence[_Image]) -> dict[int, float]:
+def _usual_support(images: Sequence[Evidence]) -> dict[int, float]:
     """Return the confidence with which the model sees even the harder objects of each class."""
     by_class = defaultdict(list)
-    for image in images:
-        for first, classes in image.objects.items():
-            for index in classes:
-                by_class[index].append(max(image.support[first].values(), default=0.0))
+    for evidence in images:
+        for seen in evidence.objects.values():
+            for class_index in seen.classes:
+                by_class[class_index].append(seen.strongest)
     return {index: float(np.quantile(values, USUAL_QUANTILE)) for index, values in by_class.items()}
 
 
-def _doubt(
-    image: _Image, first: int, companions: Set[tuple[int, int]], usual_support: dict[int, float]
-) -> Suspect | None:
+def _doubt(image: int, seen: SeenObject, companions: Companions, usual_support: dict[int, float]) -> Suspect:
     """Return the strongest doubt about a labelled object: a wrong class, a further class, or nothing there at all."""
-    classes, support = image.objects[first], image.support[first]
-    box = image.truth.boxes[first].tolist()
-    weakest = min(classes, key=lambda index: support.get(index, 0.0))
-    own = support.get(weakest, 0.0)
-    strongest = max(support.values(), default=0.0)
-    doubts = [Suspect(image.number, Fault.SPURIOUS, usual_support[weakest] - strongest, weakest, None, box)]
+    label = seen.weakest_class
+    shortfall = usual_support[label] - seen.strongest
+    spurious = Suspect(image, Fault.SPURIOUS, shortfall, label, None, seen.box)
+    rival = seen.rival
+    if rival is None:
+        return spurious
 
-    rival = next((index for index in support if index not in classes), None)  # the most confident comes first
-    if rival is not None:
-        fits_beside = all((rival, index) in companions for index in classes)
-        if fits_beside and own >= RIVALLING_SHARE * support[rival]:
-            doubts.append(Suspect(image.number, Fault.MISSING, support[rival], None, rival, box))
-        else:
-            lead = (support[rival] - own) / (support[rival] + own + DOUBT)
-            doubts.append(Suspect(image.number, Fault.WRONG_CLASS, lead, weakest, rival, box))
-    return max(doubts, key=lambda suspect: suspect.score)
+    for_label = seen.confidence_in(label)
+    for_rival = seen.confidence_in(rival)
+    fits_beside = all((rival, own) in companions for own in seen.classes)
+    if fits_beside and for_label >= RIVALLING_SHARE * for_rival:
+        other_class = Suspect(image, Fault.MISSING, for_rival, None, rival, seen.box)
+    else:
+        lead = (for_rival - for_label) / (for_rival + for_label + DOUBT)
+        other_class = Suspect(image, Fault.WRONG_CLASS, lead, label, rival, seen.box)
+    return max(spurious, other_class, key=lambda suspect: suspect.score)
 
 
-def _unlabelled_detections(image: _Image, companions: Set[tuple[int, int]]) -> Iterator[Suspect]:
+def _weigh_wrong_classes(suspects: Sequence[Suspect]) -> list[Suspect]:
+    """Turn each rival class's lead into a score, by how well the model tells the classes apart.
+
+    A wrong label gives the right class a clear lead. A model that mixes classes up gives leads of every size, so many
+    narrow leads show that the clear ones are mostly its own mistakes too.
+    """
+    leads = np.array([suspect.score for suspect in suspects if suspect.kind == Fault.WRONG_CLASS])
+    clear = np.count_nonzero(leads >= CLEAR_LEAD)
+    overturned = np.count_nonzero(leads > 0)
+    trust = (clear + 1) / (overturned + 1)
+
+    weighed = []
+    for suspect in suspects:
+        if suspect.kind == Fault.WRONG_CLASS and suspect.score > 0:
+            suspect = suspect._replace(score=trust * math.sqrt(suspect.score))
+        weighed.append(suspect)
+    return weighed
+
+
+def _unlabelled_detections(evidence: Evidence, companions: Companions) -> Iterator[Suspect]:
     """Yield a suspect for each detection that fits no label: its label is missing, or lies beside it."""
-    truth, rows = image.truth, image.rows
-    nearest = image.overlaps.first_per_detection()
-    nearest_label = np.full(len(rows), NO_MATCH)
-    nearest_label[nearest.detection] = nearest.label
-    nearest_iou = np.zeros(len(rows))
-    nearest_iou[nearest.detection] = nearest.iou
+    rows = confident_rows(evidence.rows)
+    nearest_labels, nearest_ious = _nearest_labels(evidence)
+    fits_no_label = nearest_ious[: len(rows)] < MATCH_IOU
+    best_fits = _best_fits(evidence)
 
-    fitting = image.overlaps.where(image.overlaps.iou >= MATCH_IOU)
-    best_fit = np.zeros(len(truth.classes))  # the highest confidence that fits each label
-    np.maximum.at(best_fit, fitting.label, rows[fitting.detection, Detection.CONFIDENCE])
-
-    confident = rows[rows[:, Detection.CONFIDENCE] >= MIN_SCORE]
-    unlabelled = (nearest_iou[: len(confident)] < MATCH_IOU) & ~_repeats(confident, companions)
     moved: set[int] = set()
-    for row in np.flatnonzero(unlabelled):
+    for row in np.flatnonzero(fits_no_label & ~_repeats(rows, companions)):
         *box, confidence, predicted = rows[row].tolist()
-        index, first = int(predicted), int(nearest_label[row])
-        apart = 1 - float(nearest_iou[row])  # a box that overlaps a label may be the model's own poor fit to it
-        lacks_a_detection = index in image.objects.get(first, []) and best_fit[first] < RIVALLING_SHARE * confidence
-        if not lacks_a_detection:
-            yield Suspect(image.number, Fault.MISSING, confidence * apart, None, index, box)
-        elif first not in moved:
-            moved.add(first)
-            score = (confidence - float(best_fit[first])) * apart
-            yield Suspect(image.number, Fault.MISPLACED, score, index, index, truth.boxes[first].tolist(), box)
+        class_index = int(predicted)
+        label = int(nearest_labels[row])
+        apart = 1 - float(nearest_ious[row])  # a box that overlaps a label may be the model's own poor fit to it
+
+        seen = evidence.objects.get(label)
+        if seen is None or class_index not in seen.classes or best_fits[label] >= RIVALLING_SHARE * confidence:
+            yield Suspect(evidence.image, Fault.MISSING, confidence * apart, None, class_index, box)
+        elif label not in moved:
+            moved.add(label)
+            score = (confidence - float(best_fits[label])) * apart
+            yield Suspect(evidence.image, Fault.MISPLACED, score, class_index, class_index, seen.box, box)
 
 
-def _repeats(rows: np.ndarray, companions: Set[tuple[int, int]]) -> np.ndarray:
+def _nearest_labels(evidence: Evidence) -> tuple[np.ndarray, np.ndarray]:
+    """Return each detection's nearest label, or NO_MATCH, and its IoU with that. Both are (n,)."""
+    nearest = evidence.overlaps.first_per_detection()
+    labels = np.full(len(evidence.rows), NO_MATCH)
+    labels[nearest.detection] = nearest.label
+    ious = np.zeros(len(evidence.rows))
+    ious[nearest.detection] = nearest.iou
+    return labels, ious
+
+
+def _best_fits(evidence: Evidence) -> np.ndarray:
+    """Return (labels,): the highest confidence that fits each label."""
+    fitting = evidence.overlaps.where(evidence.overlaps.iou >= MATCH_IOU)
+    confidences = evidence.rows[fitting.detection, Detection.CONFIDENCE]
+    best = np.zeros(len(evidence.truth.classes))
+    np.maximum.at(best, fitting.label, confidences)
+    return best
+
+
+def _repeats(rows: np.ndarray, companions: Companions) -> np.ndarray:
     """Return (n,) bool: the detections that lie on a more confident one, unless both labels can be true together."""
     classes = classes_of(rows)
-    pairs = _overlapping(rows, rows)
+    pairs = overlapping(rows, rows)
     pairs = pairs.where(pairs.label < pairs.detection)
     both_true = are_companions(classes[pairs.detection], classes[pairs.label], companions)
-    return np.isin(np.arange(len(rows)), pairs.detection[~both_true])
-
-
-def average_views(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """Pool the (n, 6) detections from two views of an image. Each gets the mean of the two views' confidences in it."""
-    pooled = []
-    for rows, others in ((first, second), (second, first)):
-        pairs = _overlapping(rows, others)
-        pairs = pairs.where(classes_of(rows)[pairs.detection] == classes_of(others)[pairs.label])
-        other_confidence = np.zeros(len(rows))
-        np.maximum.at(other_confidence, pairs.detection, others[pairs.label, Detection.CONFIDENCE])
-        averaged = rows.copy()
-        averaged[:, Detection.CONFIDENCE] = (rows[:, Detection.CONFIDENCE] + other_confidence) / 2
-        pooled.append(averaged)
-    return np.concatenate(pooled)
-
-
-def _overlapping(rows: np.ndarray, others: np.ndarray) -> Overlaps:
-    """Return the pairs of (n, 6) detections that fit each other. `others` take the place of labels."""
-    boxes = others[:, Detection.BOX]
-    never = np.zeros(len(others), bool)
-    return find_overlaps(Truth(boxes, classes_of(others), box_areas(boxes), crowd=never, difficult=never), rows)
+    repeats = np.zeros(len(rows), bool)
+    repeats[pairs.detection[~both_true]] = True
+    return repeats

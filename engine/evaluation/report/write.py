@@ -7,8 +7,8 @@ import numpy as np
 
 from ....utils.console import log
 from ....utils.errors import counted
+from ....utils.metrics.evidence import average_views
 from ....utils.metrics.scores import Metrics
-from ....utils.metrics.suspects import average_views
 from ..runner import Runner
 from ..scoring import validation_suppression
 from ..settings import scores_as_detect

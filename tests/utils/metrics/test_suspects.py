@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 from scored_scenes import found, truth
 
-from yolov3.utils.metrics.suspects import average_views, find_suspects
+from yolov3.utils.metrics.evidence import average_views
+from yolov3.utils.metrics.suspects import find_suspects
 
 BOX, BESIDE, FAR = [0, 0, 10, 10], [6, 0, 16, 10], [50, 50, 60, 60]
 WHITE, BLACK, KING, QUEEN = range(4)
@@ -55,6 +56,20 @@ def test_the_firmest_come_first():
     truths = [truth([], []), truth([BOX], [0]), truth([], [])]
     detections = [found([*BOX, 0.3, 0]), found([*BOX, 0.9, 1]), found([*BOX, 0.7, 0])]
     assert [suspect.image for suspect in find_suspects(truths, detections)] == [1, 2, 0]
+
+
+def test_a_model_that_mixes_classes_up_is_believed_less_about_classes():
+    def first_kind(mixed_up):
+        truths = [truth([], []), truth([BOX], [0])] + [truth([BOX], [0])] * mixed_up
+        detections = [found([*BOX, 0.7, 0]), found([*BOX, 0.9, 1])] + [found([*BOX, 0.5, 1], [*BOX, 0.4, 0])] * mixed_up
+        return find_suspects(truths, detections)[0].kind.value
+
+    assert (first_kind(mixed_up=0), first_kind(mixed_up=5)) == ("wrong class", "missing")
+
+
+def test_a_missing_label_gets_the_box_that_the_detections_agree_on():
+    rows = found([0, 0, 10, 10, 0.8, 0], [0, 0, 15, 10, 0.4, 0], [*FAR, 0.05, 0])
+    assert suspects_of(truth([], []), rows) == [("missing", None, 0, [0, 0, 11, 10])]
 
 
 def test_what_only_one_view_sees_counts_half():
