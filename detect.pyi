@@ -23,7 +23,7 @@ def run(
     cfg: str | Path | None = None,
     data: str | Path | None = None,
     imgsz: int | Sequence[int] | None = None,
-    conf_thres: float | Literal["auto"] = 0.25,
+    conf_thres: float | str | Path = 0.25,
     iou_thres: float = 0.45,
     max_det: int = 1000,
     classes: str | Path | int | Sequence[str | Path | int] | None = None,
@@ -49,7 +49,7 @@ def run(
     hide_conf: bool = False,
     img: int | Sequence[int] | None = None,
     img_size: int | Sequence[int] | None = None,
-    conf: float | Literal["auto"] = 0.25,
+    conf: float | str | Path = 0.25,
     iou: float = 0.45,
     batch: int | None = None,
 ) -> DetectionRun:
@@ -69,7 +69,8 @@ def run(
         data: a dataset YAML or .names file, for weights that hold no class names.
         imgsz: the longest side in pixels, or the largest height and width; without it, the size trained at, or 640.
             Also called img or img_size.
-        conf_thres: the confidence to exceed; auto is each class's own threshold, kept in best.pt. Also called conf.
+        conf_thres: the confidence to exceed; for one per class, auto for those in best.pt, or val.py's
+            thresholds.json. Also called conf.
         iou_thres: the IoU above which the weaker of two boxes is dropped. Also called iou.
         max_det: the maximum number of boxes per image.
         classes: keep only these classes, by name or else by index.

@@ -26,13 +26,13 @@ def run(
     opset: int = 17,
     nms: bool = False,
     raw: bool = False,
-    conf_thres: float = 0.25,
+    conf_thres: float | str | Path = 0.25,
     iou_thres: float = 0.45,
     max_det: int = 300,
     img: int | Sequence[int] | None = None,
     img_size: int | Sequence[int] | None = None,
     batch: int = 1,
-    conf: float = 0.25,
+    conf: float | str | Path = 0.25,
     iou: float = 0.45,
 ) -> list[Path]:
     """Convert weights for deployment. The options are named as the flags of export.py.
@@ -55,7 +55,8 @@ def run(
         opset: ONNX: the operator set.
         nms: ONNX and OpenVINO: give final detections, (batch, `max_det`, 6), in place of all boxes.
         raw: give the plain outputs of the head's convolutions, which NPU toolchains want.
-        conf_thres: `nms`: the confidence to exceed. Also called conf.
+        conf_thres: `nms`: the confidence to exceed, or auto for those in best.pt. Any export can hold val.py's
+            thresholds.json. Also called conf.
         iou_thres: `nms`: the IoU above which the weaker box is dropped. Also called iou.
         max_det: `nms`: the maximum number of detections per image.
 

@@ -30,7 +30,7 @@ def run(
     imgsz: int | None = None,
     task: Literal["val", "train", "test", "speed"] = "val",
     batch_size: int = 32,
-    conf_thres: float | Literal["auto"] = 0.001,
+    conf_thres: float | str | Path = 0.001,
     iou_thres: float | None = None,
     agnostic_nms: bool = False,
     min_precision: float | None = None,
@@ -51,7 +51,7 @@ def run(
     img: int | None = None,
     img_size: int | None = None,
     batch: int = 32,
-    conf: float | Literal["auto"] = 0.001,
+    conf: float | str | Path = 0.001,
     iou: float | None = None,
 ) -> Metrics:
     """Score a detector on a dataset. The options are named as the flags of val.py.
@@ -71,8 +71,8 @@ def run(
         imgsz: the longest side; without it, the training size. Also called img or img_size.
         task: the split to score; speed times val at detect's thresholds.
         batch_size: the maximum number of images per batch. Also called batch.
-        conf_thres: the confidence to exceed. A higher one, or auto for each class's own in best.pt, scores what
-            detect reports. Also called conf.
+        conf_thres: the confidence to exceed. A higher one, auto or a thresholds.json scores what detect reports
+            with it. Also called conf.
         iou_thres: boxes that overlap more than this are suppressed; without it, 0.6, or 0.45 when scoring what
             detect reports. Also called iou.
         agnostic_nms: let boxes of different classes suppress each other, as in detect.

@@ -44,7 +44,8 @@ class Suppression:
 
     `labels` says which classes of a box are reported:
 
-    - "best": only its best class.
+    - "best": only its best class. If that stays below its threshold, no other class takes its place, so that one
+      class's threshold does not change another's precision.
     - "each": every class above its threshold, each suppressed on its own, as validation does.
     - "together": for multi-label objects. Boxes that overlap and share a label are suppressed first. Each survivor
       then gives one row per label, and `max_det` counts boxes and not rows.
@@ -86,7 +87,7 @@ class Suppression:
         all_classes = np.arange(scores.shape[1])
         has_label = scores > np.asarray(self.conf, np.float32)
         if self.labels == "best":
-            best_class = np.where(has_label, scores, 0).argmax(1, keepdims=True)
+            best_class = scores.argmax(1, keepdims=True)
             has_label &= all_classes == best_class
         reported = has_label
         if self.classes is not None:

@@ -25,8 +25,7 @@ def build_onnx(job: ExportJob, dtype: torch.dtype = torch.float32) -> "ModelProt
     if options.simplify:
         model = require("onnxslim", "--simplify").slim(model)
     if job.has_nms:
-        multi_label = job.metadata.multi_label
-        model = append_nms(model, job.model.nc, multi_label, options.conf_thres, options.iou_thres, options.max_det)
+        model = append_nms(model, job.nms_thresholds, job.metadata.multi_label, options.iou_thres, options.max_det)
     return model
 
 

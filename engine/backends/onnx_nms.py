@@ -1,5 +1,6 @@
 """Non-maximum suppression as ONNX operators, appended to an exported network."""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from ...utils.columns import Decoded
@@ -18,16 +19,19 @@ nms (float[batch, boxes, columns] decoded) => (float[batch, {max_det}, 6] output
     int64[2] centre_columns = {{0, 1}}, int64[2] size_columns = {{2, 3}}, int64[2] image_and_box = {{0, 2}},
     int64[2] one_column = {{-1, 1}}, int64[4] more_rows = {{0, 0, {max_det}, 0}},
     int64[4] more_columns = {{0, 0, 0, {max_det}}}, int64[3] last_axis = {{0, 0, 1}},
-    float half = {{0.5}}, float nothing = {{0.0}}, float[1] conf = {{{conf:.9f}}}, float[1] iou = {{{iou:.9f}}}
+    float half = {{0.5}}, float nothing = {{0.0}}, float[1] iou = {{{iou:.9f}}},
+    float[1] lowest_threshold = {{{lowest_threshold:.9f}}}, float[{classes}] thresholds = {{{thresholds}}}
 >
 {{
     xywh = Slice(decoded, first, fifth, third)
     objectness = Slice(decoded, fifth, sixth, third)
     probabilities = Slice(decoded, sixth, end, third)
     {choose_labels}
-    confidences = Mul(labels, objectness)
+    all_confidences = Mul(labels, objectness)
+    passes = Greater(all_confidences, thresholds)
+    confidences = Where(passes, all_confidences, nothing)
     by_class = Transpose<perm = [0, 2, 1]>(confidences)
-    kept = NonMaxSuppression<center_point_box = 1>(xywh, by_class, max_det, iou, conf)
+    kept = NonMaxSuppression<center_point_box = 1>(xywh, by_class, max_det, iou, lowest_threshold)
 
     kept_places = Gather<axis = 1>(kept, image_and_box)
     kept_xywh = GatherND(xywh, kept_places)
@@ -67,19 +71,22 @@ _BEST_LABEL = """
 
 
 def append_nms(
-    network: "ModelProto", class_count: int, multi_label: bool, conf: float, iou: float, max_det: int
+    network: "ModelProto", thresholds: Sequence[float], multi_label: bool, iou: float, max_det: int
 ) -> "ModelProto":
     """Return an ONNX model that reduces `network`'s output, `decoded`, to `output0`.
 
     That is (batch, max_det, 6): x1, y1, x2, y2, confidence, class, most confident first, then rows of zeros.
+    `thresholds` has the confidence to exceed for each class.
     """
     onnx = require("onnx", "--nms")
     text = _GRAPH.format(
         ir_version=network.ir_version,
         opset=network.opset_import[0].version,
-        columns=Decoded.FIRST_CLASS + class_count,
+        columns=Decoded.FIRST_CLASS + len(thresholds),
+        classes=len(thresholds),
         choose_labels=_EVERY_LABEL if multi_label else _BEST_LABEL,
-        conf=conf,
+        thresholds=", ".join(f"{threshold:.9f}" for threshold in thresholds),
+        lowest_threshold=min(thresholds),
         iou=iou,
         max_det=max_det,
     )

@@ -42,6 +42,13 @@ class ExportJob:
         return self.metadata.nms_conf is not None
 
     @property
+    def nms_thresholds(self) -> list[float]:
+        """The confidence that each class must exceed in the export's own NMS."""
+        if isinstance(self.options.conf_thres, str):
+            return self.metadata.thresholds or []
+        return [self.options.conf_thres] * self.model.nc
+
+    @property
     def is_raw(self) -> bool:
         return self.metadata.raw_head is not None
 

@@ -1,7 +1,7 @@
 """From RGB images of any size to detections in their own pixels. detect.py and `load` both run this."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -11,19 +11,17 @@ import torch
 from ...data.letterbox import Letterbox, padded_size, scaled_size
 from ...utils.boxes import box_sizes
 from ...utils.class_lookup import find_classes
-from ...utils.errors import InputError
 from ...utils.nms import Detections, Suppression
 from ..backends.input_size import settle_input_size
 from ..backends.multi import DetectMultiBackend
 from ..devices import CPU_BATCH_PIXELS
-from ..options.detect import DEFAULT_CONFIDENCE, DetectOptions
+from ..options.detect import DetectOptions
+from ..thresholds import ClassThresholds, listed_thresholds, resolve_confidence
 from .inference import Inference
 
 ACCELERATOR_BATCH_PIXELS = 16 * 640 * 640
 MAX_DEFAULT_BATCH = 16
 LOWEST_NEAR_MISS = 0.05
-
-ClassThresholds = Mapping[str, float] | Mapping[int, float] | Mapping[str | int, float]
 
 
 class Prepared(NamedTuple):
@@ -95,11 +93,9 @@ def _suppression(
     names = list(backend.names.values())
     conf: float | list[float]
     if thresholds is not None:
-        conf = _listed_thresholds(thresholds, names)
-    elif isinstance(options.conf_thres, str):
-        conf = trained_thresholds(backend)
+        conf = listed_thresholds(thresholds, names)
     else:
-        conf = options.conf_thres
+        conf = resolve_confidence(options.conf_thres, names, backend.thresholds)
 
     multi_label = backend.multi_label if options.multi_label is None else options.multi_label
     return Suppression(
@@ -119,22 +115,3 @@ def _near_miss_confidence(backend: DetectMultiBackend, options: DetectOptions) -
     if options.save_dataset and not has_own_nms:
         return LOWEST_NEAR_MISS
     return None
-
-
-def _listed_thresholds(by_class: ClassThresholds, names: Sequence[str]) -> list[float]:
-    thresholds = [DEFAULT_CONFIDENCE] * len(names)
-    for index, (key, value) in zip(find_classes(by_class, names), by_class.items(), strict=True):
-        if not (isinstance(value, int | float | np.floating) and 0 <= value <= 1):
-            raise InputError(f"the threshold of class {key!r} must be a number from 0 to 1, not {value!r}")
-        thresholds[index] = float(value)
-    return thresholds
-
-
-def trained_thresholds(backend: DetectMultiBackend) -> list[float]:
-    """Return the threshold of each class for `--conf-thres auto`."""
-    if backend.thresholds is None:
-        raise InputError(
-            "--conf-thres auto needs a model with a threshold for each class, as train.py keeps in best.pt. "
-            "Give a number instead"
-        )
-    return list(backend.thresholds)

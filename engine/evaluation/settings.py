@@ -6,17 +6,16 @@ from ...utils.console import log
 from ...utils.errors import InputError
 from ...utils.metrics.thresholds import ThresholdRule
 from ...utils.nms import Suppression
-from ..detection.detector import trained_thresholds
 from ..options.detect import DEFAULT_CONFIDENCE, DEFAULT_IOU, DEFAULT_MAX_DETECTIONS
 from ..options.val import ValOptions
+from ..thresholds import resolve_confidence
 from .runner import Runner
 from .scoring import most_labels, validation_suppression
 
 
 def scores_as_detect(options: ValOptions) -> bool:
     """Say whether the options ask for what detect would report, and not for the whole precision-recall curve."""
-    has_target = options.min_precision is not None or options.min_recall is not None
-    return options.sets_threshold or has_target or options.agnostic_nms or options.task == "speed"
+    return options.sets_threshold or options.has_target or options.agnostic_nms or options.task == "speed"
 
 
 def choose_suppression(runner: Runner) -> Suppression:
@@ -51,8 +50,9 @@ def _confidence(runner: Runner) -> float | list[float]:
     options = runner.options
     if options.task == "speed" and "conf_thres" not in options.given:
         return DEFAULT_CONFIDENCE
-    if not isinstance(options.conf_thres, str):
-        return options.conf_thres
-    if runner.merges_classes:
-        raise InputError("--conf-thres auto has a threshold per class, which --single-cls cannot use. Give a number")
-    return trained_thresholds(runner.backend)
+    if runner.merges_classes and isinstance(options.conf_thres, str):
+        raise InputError(
+            f"--conf-thres {options.conf_thres} has a threshold per class, which --single-cls cannot use. Give a number"
+        )
+    names = list(runner.backend.names.values())
+    return resolve_confidence(options.conf_thres, names, runner.backend.thresholds)

@@ -10,6 +10,7 @@ from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import numpy as np
 import torch
 
 from ...data.reading.fetching import downloads_allowed
@@ -24,6 +25,7 @@ from ..backends.pytorch import metadata_of, values_per_pixel
 from ..backends.record import ExportFormat, ExportJob
 from ..devices import check_memory, explained_out_of_memory, select_device
 from ..options.export import ExportOptions
+from ..thresholds import resolve_confidence
 from ..weights.locate import check_cfg_is_used, locate_weights, read_for_inference
 from .flags import check_flags, precision_of
 from .samples import choose_samples
@@ -58,6 +60,10 @@ class Exporter:
         self.metadata.imgsz = max(self.size)
         self.metadata.input_size = None if options.dynamic else self.size
         self.metadata.run = shipped_run(weights.run)
+        confidence = resolve_confidence(options.conf_thres, self.metadata.names, self.metadata.thresholds)
+        self.lowest_confidence = float(np.min(confidence))
+        if isinstance(confidence, list):
+            self.metadata.thresholds = confidence
         self.samples = choose_samples(options)
 
     def export(self, format_name: str) -> Path:
@@ -88,7 +94,7 @@ class Exporter:
         options = self.options
         metadata = self.metadata
         if options.nms:
-            metadata = replace(metadata, nms_conf=options.conf_thres, nms_iou=options.iou_thres)
+            metadata = replace(metadata, nms_conf=self.lowest_confidence, nms_iou=options.iou_thres)
         precision = precision_of(record, options)
         if options.raw or (precision == "int8" and record.int8_is_raw):
             metadata = replace(metadata, raw_head=describe_head(self.model.head))

@@ -34,7 +34,7 @@ def export_difference(network: Network, job: ExportJob, samples: Samples) -> flo
         found, _ = network(images)
         found = found.cpu()
         if job.has_nms:
-            differences.append(detections_difference(found, expected, job.options.conf_thres, job.precision))
+            differences.append(detections_difference(found, expected, max(job.nms_thresholds), job.precision))
         else:
             differences.append(decoded_difference(found, expected, job.precision))
     return max(differences)
@@ -72,7 +72,7 @@ def detections_difference(found: Tensor, expected: Tensor, conf: float, precisio
     """Compare (batch, n, 6) detections with the decoded boxes that they should come from.
 
     Rounding decides which of two overlapping boxes survives NMS. So each detection is compared with the nearest box,
-    and each image's highest confidence with the source's.
+    and each image's highest confidence with the source's if that is above `conf`, the highest threshold.
     """
     if not found.isfinite().all():
         return math.inf

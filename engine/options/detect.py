@@ -10,6 +10,14 @@ DEFAULT_IOU = 0.45
 DEFAULT_MAX_DETECTIONS = 1000
 
 
+def check_confidence(conf_thres: float | str) -> None:
+    """Refuse a `--conf-thres` that is text, but names no thresholds."""
+    if not isinstance(conf_thres, str) or conf_thres == "auto":
+        return
+    if not conf_thres.lower().endswith(".json"):
+        raise InputError(f"--conf-thres takes a number, auto or a .json file of thresholds, not {conf_thres!r}")
+
+
 @dataclass
 class DetectOptions(RunOptions):
     """Find objects in images, videos and streams, and save them drawn or as data."""
@@ -34,8 +42,7 @@ class DetectOptions(RunOptions):
     )
     conf_thres: float | str = option(
         DEFAULT_CONFIDENCE,
-        "the confidence to exceed; auto is each class's own threshold, kept in best.pt",
-        choices=("auto",),
+        "the confidence to exceed; for one per class, auto for those in best.pt, or val.py's thresholds.json",
         low=0,
         high=1,
     )
@@ -74,6 +81,7 @@ class DetectOptions(RunOptions):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        check_confidence(self.conf_thres)
         check_sides(self.imgsz)
         check_half(self.half, self.amp)
         if self.save_conf and not self.save_txt:

@@ -6,7 +6,7 @@ from typing import Any
 
 from ...utils.errors import InputError
 from .base import DEVICE_TYPES, MAX_IMAGE_SIZE, WEIGHTS_TYPES, Options, check_sides, flag, option
-from .detect import DEFAULT_CONFIDENCE, DEFAULT_IOU
+from .detect import DEFAULT_CONFIDENCE, DEFAULT_IOU, check_confidence
 from .formats import FORMAT_NAMES
 
 STEP_OF_SETTING = {"conf_thres": "nms", "iou_thres": "nms", "max_det": "nms", "calibration_images": "int8"}
@@ -41,7 +41,12 @@ class ExportOptions(Options):
     opset: int = option(17, "ONNX: the operator set", low=12, high=20)
     nms: bool = option(False, "ONNX and OpenVINO: give final detections, (batch, --max-det, 6), in place of all boxes")
     raw: bool = option(False, "give the plain outputs of the head's convolutions, which NPU toolchains want")
-    conf_thres: float = option(DEFAULT_CONFIDENCE, "--nms: the confidence to exceed", low=0, high=1)
+    conf_thres: float | str = option(
+        DEFAULT_CONFIDENCE,
+        "--nms: the confidence to exceed, or auto for those in best.pt. Any export can hold val.py's thresholds.json",
+        low=0,
+        high=1,
+    )
     iou_thres: float = option(DEFAULT_IOU, "--nms: the IoU above which the weaker box is dropped", low=0, high=1)
     max_det: int = option(300, "--nms: the maximum number of detections per image", low=1, high=30_000)
 
@@ -50,6 +55,7 @@ class ExportOptions(Options):
         self.include = list(dict.fromkeys(self.include))
         if not self.include:
             raise InputError("--include needs at least one format")
+        check_confidence(self.conf_thres)
         check_sides(self.imgsz)
         if self.raw and self.nms:
             raise InputError("--raw leaves out the decoding that --nms needs; give one")
@@ -59,6 +65,8 @@ class ExportOptions(Options):
         """Also refuse a setting of a step that is not taken. The exporter checks what each format can do."""
         options = super().from_keywords(keywords)
         for setting, step in STEP_OF_SETTING.items():
+            if setting == "conf_thres" and isinstance(options.conf_thres, str):
+                continue  # thresholds per class go into the metadata
             if setting in options.given and not getattr(options, step):
                 raise InputError(f"{flag(setting)} has no effect without {flag(step)}")
         return options

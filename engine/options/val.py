@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from ...utils.errors import InputError
 from .base import MAX_IMAGE_SIZE, WEIGHTS_TYPES, RunOptions, check_half, option
+from .detect import check_confidence
 
 LOWEST_CONFIDENCE = 0.001
 
@@ -34,8 +35,7 @@ class ValOptions(RunOptions):
     batch_size: int = option(32, "the maximum number of images per batch", low=1)
     conf_thres: float | str = option(
         LOWEST_CONFIDENCE,
-        "the confidence to exceed. A higher one, or auto for each class's own in best.pt, scores what detect reports",
-        choices=("auto",),
+        "the confidence to exceed. A higher one, auto or a thresholds.json scores what detect reports with it",
         low=0,
         high=1,
     )
@@ -70,12 +70,18 @@ class ValOptions(RunOptions):
         super().__post_init__()
         if self.save_conf and not self.save_txt:
             raise InputError("--save-conf adds a column to the files of --save-txt; give both")
+        check_confidence(self.conf_thres)
         check_half(self.half, self.amp)
         if self.task == "speed" and (self.report or self.compare):
             raise InputError("--task speed only takes the time. Leave it out to use --report or --compare")
         ways = [self.sets_threshold, self.min_precision is not None, self.min_recall is not None]
         if ways.count(True) > 1:
             raise InputError("--conf-thres, --min-precision and --min-recall each set the thresholds; give one")
+
+    @property
+    def has_target(self) -> bool:
+        """Whether the thresholds are to reach a given precision or recall."""
+        return self.min_precision is not None or self.min_recall is not None
 
     @property
     def sets_threshold(self) -> bool:

@@ -60,7 +60,7 @@ def test_labels_stay_together_on_one_box():
 
 def test_a_threshold_for_each_class():
     rows = [(0, 0.8, 0.4), (20, 0.95, 0.1), (40, 0.1, 0.2)]
-    assert suppress(rows, conf=[0.9, 0.3]) == [(20, 0), (0, 1)]
+    assert suppress(rows, conf=[0.9, 0.15]) == [(20, 0), (40, 1)]
 
 
 def test_asking_for_a_class_does_not_relabel_other_objects():

@@ -1,5 +1,7 @@
 """Exports with NMS built in."""
 
+import json
+
 import numpy as np
 import pytest
 import torch
@@ -7,7 +9,7 @@ from exports import IMAGES, PICTURES, exported, lively_model
 from torchvision.ops import batched_nms, box_convert
 
 from yolov3 import DetectMultiBackend, load
-from yolov3.utils.nms import Suppression
+from yolov3.utils.nms import Suppression, dense_candidates
 
 
 @pytest.fixture(scope="module")
@@ -32,6 +34,20 @@ def test_nms_in_the_file_equals_torchvisions(model, tmp_path, include, multi_lab
         torch.testing.assert_close(rows[: len(expected)], expected, rtol=1e-3, atol=0.01)
         assert not rows[len(expected) :].any()
         np.testing.assert_allclose(detections.rows, expected, rtol=1e-3, atol=0.01)
+
+
+@pytest.mark.parametrize(("include", "nms"), [("onnx", True), ("openvino", True), ("torchscript", False)])
+def test_an_export_holds_a_threshold_per_class(model, tmp_path, include, nms):
+    thresholds = [0.4, 1, 0.5]
+    file = tmp_path / "thresholds.json"
+    file.write_text(json.dumps(dict(zip(model.names, thresholds, strict=True))))
+    backend = DetectMultiBackend(exported(model, tmp_path, include, {"thresholds": [0.1] * 3}, nms=nms, conf=file))
+    assert backend.thresholds == thresholds
+    if nms:
+        expected = Suppression(thresholds)(*dense_candidates(model(IMAGES)[0], 0), len(IMAGES))
+        assert sum(len(detections.rows) for detections in expected)
+        for rows, detections in zip(backend(IMAGES), expected, strict=True):
+            np.testing.assert_allclose(rows[rows[:, 4] > 0], detections.rows, rtol=1e-3, atol=0.01)
 
 
 def test_nms_with_nothing_to_report(model, tmp_path):

@@ -58,6 +58,24 @@ def test_flags_that_choose_detections():
     assert names_found(augment=True, iou_thres=1).count("red") > 1
     save_colour_finder(Path("tuned.pt"), thresholds=[0.99, 0.1, 0.1])
     assert names_found(weights="tuned.pt", conf_thres="auto") == ["blue"]
+    Path("thresholds.json").write_text('{"red": 0.99}', encoding="utf-8-sig")
+    assert names_found(conf_thres=Path("thresholds.json")) == ["blue"]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ('{"rde": 0.5}', "t.json: the model has no class 'rde'"),
+        ('{"red": 95}', "from 0 to 1, not 95"),
+        ('{"red": true}', "from 0 to 1, not True"),
+        ("[0.5, 0.5, 0.5]", "should map class names"),
+        ("red: 0.5", "not valid JSON"),
+    ],
+)
+def test_a_faulty_file_of_thresholds_is_refused(text, message):
+    Path("t.json").write_text(text)
+    with pytest.raises(InputError, match=message):
+        names_found(conf_thres="t.json")
 
 
 def test_data_does_not_rename_a_checkpoints_classes(capsys):

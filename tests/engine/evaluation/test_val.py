@@ -108,6 +108,17 @@ def test_detects_settings_score_what_detect_reports(run):
         run(yellow, conf_thres="auto")
 
 
+def test_the_thresholds_for_a_target_can_be_shipped_and_then_give_what_was_promised(run, caplog):
+    # No red detection is right. Once red reports nothing, the yellow spot must not turn into a wrong green.
+    images = {"val": {"1": [(0, 0, YELLOW, None), (1, 1, GREEN, 1), (2, 2, None, 0)]}}
+    promised = run(images, min_precision=0.9)
+    file = promised.folder / "thresholds.json"
+    assert json.loads(file.read_text()) == promised.thresholds and f"--conf-thres {file}" in caplog.text
+    shipped = run(images, conf_thres=file)
+    for metrics in (promised, shipped):
+        assert [(score.precision, score.recall) for score in metrics.scored_classes] == [(0, 0), (1, 1)]
+
+
 def test_an_unreachable_target_is_reported(run, caplog):
     assert run({"val": ONE_RED_MISSED}, min_recall=0.9).recall == 0.5
     assert "no threshold gives a recall of 0.9 for red" in caplog.text
