@@ -19,6 +19,7 @@ def python(*arguments, cwd, path=None):
     return result.stdout + result.stderr
 
 
+@pytest.mark.slow
 def test_an_installed_wheel_works_in_a_project_with_its_own_utils_and_models(tmp_path, shapes, mini_cfg):
     ignored = shutil.ignore_patterns(".*", "runs", "datasets", "build", "__pycache__", "*.pt", "*.weights")
     source, site, host = (
@@ -54,6 +55,7 @@ def test_an_installed_wheel_works_in_a_project_with_its_own_utils_and_models(tmp
     assert python("-c", code, cwd=host, path=site).strip() == "2"
 
 
+@pytest.mark.slow
 def test_the_imports_of_ultralytics_yolov3_work_in_a_checkout():
     code = "from utils.loss import ComputeLoss; from models.yolo import Model; "
     code += "print(ComputeLoss(Model('yolov3-tiny.yaml')).nl)"

@@ -159,6 +159,6 @@ def _device_of_rank(request: str, local_rank: int, local_size: int) -> torch.dev
     if len(devices) < local_size:
         raise InputError(
             f"torchrun started {local_size} processes on this machine, which has {counted(len(devices), 'device')} "
-            "for them. Lower --nproc-per-node"
+            "for them. Lower `--nproc-per-node`"
         )
     return devices[local_rank]

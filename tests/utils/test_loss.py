@@ -89,6 +89,7 @@ def test_build_targets_lists_one_row_a_label(seed):
         assert sorted(torch.stack([*found, found_classes], 1).tolist()) == sorted(expected)
 
 
+@pytest.mark.slow
 def test_the_recorded_values_of_ultralytics_yolov3_hold(real_data):
     result = subprocess.run([sys.executable, real_data / "acceptance/loss_parity.py"], cwd=ROOT, capture_output=True)
     assert b"15 of 15" in result.stdout
@@ -235,6 +236,7 @@ def test_wrong_layouts_name_the_right_one():
         ComputeLoss(nn.Linear(1, 1))
 
 
+@pytest.mark.slow
 def test_the_fixed_shape_route_compiles_whole_and_agrees():
     preds, targets = random_case(2)
     targets = torch.cat([targets, targets[:4] * torch.tensor([1, 0, 1, 1, 1, 1]), torch.zeros(4, 6)])
@@ -259,6 +261,7 @@ def test_the_loss_follows_its_inputs_and_never_reads_a_value():
     assert (loss.shape, items.shape, items.device.type, preds[0].grad.shape) == ((1,), (3,), "meta", preds[0].shape)
 
 
+@pytest.mark.slow
 def test_importing_the_loss_loads_torch_and_nothing_heavier():
     code = "import torch, sys; m = {*sys.modules}; from yolov3 import ComputeLoss; print(*{*sys.modules} - m)"
     loaded = subprocess.run([sys.executable, "-c", code], cwd=ROOT, capture_output=True, text=True, check=True).stdout

@@ -1,24 +1,32 @@
 import platform
+import subprocess
+import sys
+from pathlib import Path
 
-import numpy as np
-import psutil
 import pytest
 
+# In a process of its own, because the heap of one that has run other tests has room to spare.
+MEASURE = """
+import numpy, psutil
 from yolov3.utils.process import reusing_freed_memory
 
-MIB = 2**20
+def print_resident_mib():
+    print(psutil.Process().memory_info().rss / 2**20)
 
-
-def resident_mib():
-    return psutil.Process().memory_info().rss / MIB
+with reusing_freed_memory():
+    print_resident_mib()
+    numpy.ones(200 * 2**20, "uint8")
+    print_resident_mib()
+print_resident_mib()
+numpy.ones(200 * 2**20, "uint8")
+print_resident_mib()
+"""
 
 
 @pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="tunes glibc's allocator")
 def test_freed_memory_is_kept_only_inside_the_block():
-    with reusing_freed_memory():
-        before = resident_mib()
-        np.ones(200 * MIB, np.uint8)
-        assert resident_mib() > before + 150
-    assert resident_mib() < before + 50
-    np.ones(200 * MIB, np.uint8)
-    assert resident_mib() < before + 50
+    output = subprocess.check_output([sys.executable, "-c", MEASURE], cwd=Path(__file__).parents[2], text=True)
+    before, inside, after, later = map(float, output.split())
+    assert inside > before + 150
+    assert after < before + 50
+    assert later < before + 50

@@ -136,6 +136,7 @@ def test_a_recording_that_is_streamed_loses_no_frame(server):
 
 
 @pytest.mark.parametrize("finished", [True, False])
+@pytest.mark.slow
 def test_hls_is_a_recording_or_plays_in_real_time(server, monkeypatch, finished):
     monkeypatch.setattr(sources_live, "RECONNECT_SECONDS", ())
     writer = cv2.VideoWriter("0.ts", cv2.VideoWriter.fourcc(*"mpg2"), 25, (128, 96))
