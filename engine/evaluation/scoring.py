@@ -1,6 +1,7 @@
 """Running a detector over a split. val.py and training share this."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from ...utils.console import progress
 from ...utils.metrics.truth import Truth
 from ...utils.nms import Suppression
 from ..detection.inference import Inference
+from ..options.detect import DEFAULT_IOU, DEFAULT_MAX_DETECTIONS
 from ..options.val import LOWEST_CONFIDENCE
 
 VALIDATION_IOU = 0.6
@@ -24,6 +26,17 @@ def validation_suppression(dataset: Dataset) -> Suppression:
     """Return the suppression that AP is measured with. It has room for the dataset's most crowded image."""
     max_det = max(USUAL_MAX_DETECTIONS, DETECTIONS_PER_LABEL * most_labels(dataset))
     return Suppression(conf=LOWEST_CONFIDENCE, iou=VALIDATION_IOU, labels="each", max_det=max_det)
+
+
+def detect_suppression(dataset: Dataset, multi_label: bool) -> Suppression:
+    """Return detect's usual suppression, down to the confidence that AP is measured from."""
+    for_ap = validation_suppression(dataset)
+    return replace(
+        for_ap,
+        iou=DEFAULT_IOU,
+        labels="together" if multi_label else "best",
+        max_det=max(for_ap.max_det, DEFAULT_MAX_DETECTIONS),
+    )
 
 
 def most_labels(dataset: Dataset) -> int:

@@ -6,11 +6,11 @@ from ...utils.console import log
 from ...utils.errors import InputError
 from ...utils.metrics.thresholds import ThresholdRule
 from ...utils.nms import Suppression
-from ..options.detect import DEFAULT_CONFIDENCE, DEFAULT_IOU, DEFAULT_MAX_DETECTIONS
+from ..options.detect import DEFAULT_CONFIDENCE
 from ..options.val import ValOptions
 from ..thresholds import resolve_confidence
 from .runner import Runner
-from .scoring import most_labels, validation_suppression
+from .scoring import detect_suppression, most_labels, validation_suppression
 
 
 def scores_as_detect(options: ValOptions) -> bool:
@@ -21,15 +21,10 @@ def scores_as_detect(options: ValOptions) -> bool:
 def choose_suppression(runner: Runner) -> Suppression:
     """Return validation's usual suppression or detect's, with whatever the user set."""
     options, dataset = runner.options, runner.dataset
-    suppression = replace(validation_suppression(dataset), conf=_confidence(runner))
+    suppression = validation_suppression(dataset)
     if scores_as_detect(options):
-        suppression = replace(
-            suppression,
-            iou=DEFAULT_IOU,
-            agnostic=options.agnostic_nms,
-            labels="together" if runner.backend.multi_label else "best",
-            max_det=max(suppression.max_det, DEFAULT_MAX_DETECTIONS),
-        )
+        suppression = detect_suppression(dataset, runner.backend.multi_label)
+    suppression = replace(suppression, conf=_confidence(runner), agnostic=options.agnostic_nms)
     if options.iou_thres is not None:
         suppression = replace(suppression, iou=options.iou_thres)
     if options.max_det is not None:

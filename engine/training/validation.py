@@ -13,6 +13,7 @@ from ..backends.pytorch import for_inference
 from ..detection.inference import FindCandidates, Inference
 from ..devices import cudnn_tuning, network_input
 from ..evaluation.scoring import detect_batches, truths_of, validation_suppression
+from ..evaluation.tuning import AsDetected, best_thresholds
 from .distributed import World
 from .objective import Criterion, ForwardPass
 from .partial.supervision import Supervision
@@ -23,6 +24,7 @@ class ValidationResult(NamedTuple):
     metrics: Metrics
     losses: dict[str, float]  # each term's mean, by name
     detections: list[np.ndarray]  # per image: (n, 6) `Detection` rows
+    thresholds: list[float]  # per class, for `--conf-thres auto`
 
 
 class _NetworkWithLoss:
@@ -76,16 +78,24 @@ class Validation:
         candidates: FindCandidates = network.candidates
         if self.setup.kept:
             candidates = self.setup.kept.pooled_with(candidates, model.names, self.world.device, self.setup.dtype)
-        inference = Inference(candidates, self.suppression)
-        own_detections = detect_batches(self.loader, inference, network.add_losses)
+        as_detected = AsDetected(candidates, self.setup.val.dataset, self.setup.multi_label)
+        inference = Inference(as_detected.candidates, self.suppression)
 
-        by_image = {}
-        for rank_detections in self.world.gather(own_detections):
-            by_image.update(rank_detections)
-        detections = [by_image[index] for index in range(len(self.truths))]
+        def after_batch(batch: ScoringBatch) -> None:
+            network.add_losses(batch)
+            as_detected.add(batch)
+
+        detections = self._from_all_ranks(detect_batches(self.loader, inference, after_batch))
         metrics = score_detections(self.truths, detections, model.names)
+        thresholds = best_thresholds(self.truths, self._from_all_ranks(as_detected.by_image), model.nc)
 
         sums_per_rank = self.world.gather(network.loss_sums.cpu().numpy())
         means = np.sum(sums_per_rank, axis=0) / len(detections)
         losses = dict(zip(network.criterion.names, means.tolist(), strict=True))
-        return ValidationResult(metrics, losses, detections)
+        return ValidationResult(metrics, losses, detections, thresholds)
+
+    def _from_all_ranks(self, own_detections: dict[int, np.ndarray]) -> list[np.ndarray]:
+        by_image = {}
+        for rank_detections in self.world.gather(own_detections):
+            by_image.update(rank_detections)
+        return [by_image[index] for index in range(len(self.truths))]

@@ -1,0 +1,50 @@
+"""The thresholds that a checkpoint keeps for `--conf-thres auto`.
+
+They are chosen on what detect reports. The detections that AP is measured on have more duplicates and rival classes,
+so their best thresholds are too high for detect.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+from torch import Tensor
+
+from ...data.dataset import Dataset
+from ...data.loading.scoring_loader import ScoringBatch
+from ...utils.metrics.curves import curves_of, rank_detections
+from ...utils.metrics.thresholds import ThresholdRule, choose_thresholds
+from ...utils.metrics.truth import Truth
+from ..detection.inference import FindCandidates
+from .scoring import detect_suppression
+
+LOWEST_THRESHOLD = 0.05  # fainter boxes are many, and no useful model is at its best with them
+
+
+class AsDetected:
+    """Passes on a network's candidates, and also suppresses them as detect would. The network runs only once."""
+
+    def __init__(self, network: FindCandidates, dataset: Dataset, multi_label: bool) -> None:
+        self.network = network
+        self.suppression = replace(detect_suppression(dataset, multi_label), conf=LOWEST_THRESHOLD)
+        self.by_image: dict[int, np.ndarray] = {}  # (n, 6) `Detection` rows, in the image's own pixels
+
+    def candidates(self, canvases: Tensor, min_objectness: float) -> tuple[Tensor, Tensor]:
+        """Return what the network does."""
+        self._candidates = self.network(canvases, min_objectness)
+        return self._candidates
+
+    def add(self, batch: ScoringBatch) -> None:
+        """Keep the detections of the batch that `candidates` has just seen."""
+        found = self.suppression(*self._candidates, len(batch.indices))
+        for index, letterbox, detections in zip(batch.indices, batch.letterboxes, found, strict=True):
+            self.by_image[index] = letterbox.to_original(detections.rows)
+
+
+def best_thresholds(truths: Sequence[Truth], detections: Sequence[np.ndarray], class_count: int) -> list[float]:
+    """Return each class's threshold for the best F1 of each image's (n, 6) detections."""
+    scorable = [truth.scorable(rows) for truth, rows in zip(truths, detections, strict=True)]
+    rankings = rank_detections(truths, scorable)
+    curves = curves_of(list(rankings.values()))
+    thresholds = choose_thresholds(ThresholdRule(), rankings, curves, class_count)
+    return thresholds.per_class.tolist()
