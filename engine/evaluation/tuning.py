@@ -14,7 +14,7 @@ from ...data.dataset import Dataset
 from ...data.loading.scoring_loader import ScoringBatch
 from ...utils.metrics.curves import curves_of, rank_detections
 from ...utils.metrics.thresholds import ThresholdRule, choose_thresholds
-from ...utils.metrics.truth import Truth
+from ...utils.metrics.truth import Truth, scorable_detections
 from ..detection.inference import FindCandidates
 from .scoring import detect_suppression
 
@@ -43,7 +43,7 @@ class AsDetected:
 
 def best_thresholds(truths: Sequence[Truth], detections: Sequence[np.ndarray], class_count: int) -> list[float]:
     """Return each class's threshold for the best F1 of each image's (n, 6) detections."""
-    scorable = [truth.scorable(rows) for truth, rows in zip(truths, detections, strict=True)]
+    scorable = scorable_detections(truths, detections)
     rankings = rank_detections(truths, scorable)
     curves = curves_of(list(rankings.values()))
     thresholds = choose_thresholds(ThresholdRule(), rankings, curves, class_count)

@@ -25,7 +25,8 @@ from .scoring import truths_of
 
 def write_metrics(folder: Path, metrics: Metrics, **extra: object) -> None:
     """Write metrics.json, with `extra` as further keys."""
-    write_text(folder / "metrics.json", json.dumps(metrics.as_dict() | extra, indent=1, ensure_ascii=False))
+    text = json.dumps(metrics.as_dict() | extra, indent=1, ensure_ascii=False)
+    write_text(folder / "metrics.json", text)
 
 
 def write_coco_results(path: Path, dataset: Dataset, detections: Sequence[np.ndarray]) -> None:
@@ -37,9 +38,15 @@ def write_coco_results(path: Path, dataset: Dataset, detections: Sequence[np.nda
         confidences = rows[:, Detection.CONFIDENCE].tolist()
         for box, confidence, class_index in zip(boxes, confidences, classes_of(rows).tolist(), strict=True):
             category_id = category_ids[class_index]
-            if category_id != NO_CLASS:
-                score = round(confidence, 6)
-                results.append({"image_id": image_id, "category_id": category_id, "bbox": box, "score": score})
+            if category_id == NO_CLASS:
+                continue
+            result = {
+                "image_id": image_id,
+                "category_id": category_id,
+                "bbox": box,
+                "score": round(confidence, 6),
+            }
+            results.append(result)
     write_text(path, json.dumps(results))
 
 
@@ -73,7 +80,8 @@ def plot_validation(folder: Path, loader: ScoringLoader, detections: Sequence[np
     truths = truths_of(loader.images.dataset)
     thresholds = metrics.overall_thresholds()
     plots.plot_curves(folder, metrics)
-    plots.plot_confusion(folder / "confusion_matrix.png", confusion_counts(truths, detections, thresholds), metrics)
+    confusion = confusion_counts(truths, detections, thresholds)
+    plots.plot_confusion(folder / "confusion_matrix.png", confusion, metrics)
     _plot_first_images(folder, loader.images, truths, detections, thresholds)
 
 
@@ -83,15 +91,20 @@ def _plot_first_images(
     from ...utils.plotting.sheets import SHEET_IMAGES, plot_sheet
 
     dataset = images.dataset
-    pictures, labelled, detected, titles = [], [], [], []
-    for index, (truth, rows) in enumerate(zip(truths[:SHEET_IMAGES], detections, strict=False)):
+    shown = range(min(len(dataset), SHEET_IMAGES))
+    labelled = []
+    detected = []
+    for index in shown:
+        truth = truths[index]
         scale = np.ones(Detection.COLUMNS)
         scale[Detection.BOX] = np.tile(images.sizes[index] / dataset.sizes[index], 2)
         no_confidence = np.full(len(truth.classes), np.nan)
         labels = np.column_stack([truth.boxes, no_confidence, truth.classes])
-        pictures.append(images[index])
         labelled.append(labels[~truth.crowd] * scale)
-        detected.append(above_thresholds(truth.scorable(rows), thresholds) * scale)
-        titles.append(Path(dataset.paths[index]).name)
+        reported = above_thresholds(truth.scorable(detections[index]), thresholds)
+        detected.append(reported * scale)
+
+    pictures = [images[index] for index in shown]
+    titles = [Path(dataset.paths[index]).name for index in shown]
     plot_sheet(folder / "val_batch0_labels.jpg", pictures, labelled, dataset.names, titles)
     plot_sheet(folder / "val_batch0_pred.jpg", pictures, detected, dataset.names, titles)

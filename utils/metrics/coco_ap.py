@@ -53,8 +53,12 @@ def coco_ap(truths: Sequence[Truth], detections: Sequence[np.ndarray]) -> np.nda
 
 def is_crowded(truths: Sequence[Truth]) -> bool:
     """Say whether an image has more objects of one class than COCO scores detections. Then all of them are scored."""
-    candidates = (truth.classes[truth.countable] for truth in truths if len(truth.classes) > COCO_MAX_DETECTIONS)
-    return any(np.bincount(classes, minlength=1).max() > COCO_MAX_DETECTIONS for classes in candidates)
+    for truth in truths:
+        if len(truth.classes) > COCO_MAX_DETECTIONS:
+            counts = np.bincount(truth.classes[truth.countable], minlength=1)
+            if counts.max() > COCO_MAX_DETECTIONS:
+                return True
+    return False
 
 
 def _passes(truths: Sequence[Truth], detections: Sequence[np.ndarray]) -> Iterator[_Pass]:
@@ -66,8 +70,8 @@ def _passes(truths: Sequence[Truth], detections: Sequence[np.ndarray]) -> Iterat
         label_images, row_images = _independent_parts(truths, detections)
     else:
         max_detections = COCO_MAX_DETECTIONS
-        label_images = np.repeat(np.arange(len(truths)), [len(truth.classes) for truth in truths])
-        row_images = np.repeat(np.arange(len(truths)), [len(found) for found in detections])
+        label_images = _image_of_each_row([truth.classes for truth in truths])
+        row_images = _image_of_each_row(detections)
     # COCO ignores an object outside the size range just as VOC ignores a difficult one.
     areas = np.where(labels.difficult, OUTSIDE_EVERY_SIZE, labels.areas)
 
@@ -91,6 +95,11 @@ def _passes(truths: Sequence[Truth], detections: Sequence[np.ndarray]) -> Iterat
         evaluation.params.max_dets = [max_detections]
         evaluation.evaluate()
         yield _Pass(classes, evaluation)
+
+
+def _image_of_each_row(per_image: Sequence[np.ndarray]) -> np.ndarray:
+    lengths = [len(rows) for rows in per_image]
+    return np.repeat(np.arange(len(per_image)), lengths)
 
 
 def _coco_results(images: np.ndarray, rows: np.ndarray) -> np.ndarray:

@@ -11,10 +11,10 @@ from typing import NamedTuple
 import numpy as np
 
 from ..columns import Detection
-from .coco_ap import AT_IOU_50, COCO_MAX_DETECTIONS, IOU_THRESHOLDS, coco_ap, is_crowded
+from .coco_ap import AT_IOU_50, COCO_MAX_DETECTIONS, IOU_THRESHOLDS, SIZES, coco_ap, is_crowded
 from .curves import ranked_by_class
 from .matches import by_confidence, classes_of, find_overlaps, match
-from .truth import Truth, object_counts
+from .truth import Truth, object_counts, scorable_detections
 
 RESAMPLES = 1000
 INTERVAL_QUANTILES = (0.025, 0.975)
@@ -87,9 +87,8 @@ def compare_detections(
     truths: Sequence[Truth], detections: Sequence[np.ndarray], others: Sequence[np.ndarray], names: Sequence[str]
 ) -> Comparison:
     """Compare two models' (n, 6) detections in each image. The result depends on no global random state."""
-    models = [[truth.scorable(rows) for truth, rows in zip(truths, own, strict=True)] for own in (detections, others)]
-    ap, other_ap = (coco_ap(truths, model)[:, 0] for model in models)  # (classes, IoU thresholds), of every size
-    matched, other_matched = (_match_by_class(truths, model) for model in models)
+    ap, matched = _score(truths, detections)
+    other_ap, other_matched = _score(truths, others)
     weights = _resample(len(truths))
     images_with_objects = int(np.count_nonzero([truth.countable.any() for truth in truths]))
 
@@ -98,7 +97,9 @@ def compare_detections(
     class_counts = np.zeros(RESAMPLES)
     for row, (index, label_images) in enumerate(_label_images(truths).items()):
         objects = weights[:, label_images].sum(1)
-        gains = _weighted_ap(matched[index], weights, objects) - _weighted_ap(other_matched[index], weights, objects)
+        resampled = _weighted_ap(matched[index], weights, objects)
+        other_resampled = _weighted_ap(other_matched[index], weights, objects)
+        gains = resampled - other_resampled
         present = objects > 0
         totals[present] += gains[present]
         class_counts[present] += 1
@@ -114,8 +115,16 @@ def compare_detections(
     )
 
 
+def _score(truths: Sequence[Truth], detections: Sequence[np.ndarray]) -> tuple[np.ndarray, dict[int, _Matched]]:
+    """Return one model's AP, (classes, IoU thresholds), and its matches by class."""
+    scorable = scorable_detections(truths, detections)
+    of_every_size = coco_ap(truths, scorable)[:, SIZES.index("all")]
+    return of_every_size, _match_by_class(truths, scorable)
+
+
 def _difference(aps: np.ndarray, other_aps: np.ndarray, resampled: np.ndarray, image_count: int) -> Difference:
-    score, other = float(aps.mean()), float(other_aps.mean())
+    score = float(aps.mean())
+    other = float(other_aps.mean())
     low = high = None
     if image_count >= MIN_IMAGES:
         low, high = np.quantile(resampled, INTERVAL_QUANTILES).tolist()
@@ -127,7 +136,8 @@ def _resample(image_count: int) -> np.ndarray:
     generator = np.random.default_rng(0)
     weights = np.zeros((RESAMPLES, image_count), np.uint8)
     for row in weights:
-        row[:] = np.bincount(generator.integers(image_count, size=image_count), minlength=image_count)
+        drawn = generator.integers(image_count, size=image_count)
+        row[:] = np.bincount(drawn, minlength=image_count)
     return weights
 
 
@@ -160,7 +170,8 @@ def _match_by_class(truths: Sequence[Truth], detections: Sequence[np.ndarray]) -
     ranked = ranked_by_class(classes_of(rows), rows[:, Detection.CONFIDENCE], list(object_counts(truths)))
     for index, own in ranked.items():
         last_hit = np.flatnonzero(table.hits[own].any(1)).max(initial=-1)
-        by_class[index] = _Matched(*(column[own[: last_hit + 1]] for column in table))
+        kept = own[: last_hit + 1]
+        by_class[index] = _Matched(table.images[kept], table.hits[kept], table.ignored[kept])
     return by_class
 
 
@@ -168,7 +179,8 @@ def _within_cocos_cap(rows: np.ndarray) -> np.ndarray:
     classes = classes_of(rows)
     kept = np.ones(len(rows), bool)
     for index in np.flatnonzero(np.bincount(classes) > COCO_MAX_DETECTIONS):
-        kept[np.flatnonzero(classes == index)[COCO_MAX_DETECTIONS:]] = False
+        own = np.flatnonzero(classes == index)
+        kept[own[COCO_MAX_DETECTIONS:]] = False
     return rows[kept]
 
 
@@ -184,7 +196,8 @@ def _weighted_ap(matched: _Matched, weights: np.ndarray, objects: np.ndarray) ->
             found = copies[:, hits].cumsum(1, np.int32)
             reported = ranks[:, hits]
             if ignored.any():
-                reported = reported - (copies * ignored).cumsum(1, np.int32)[:, hits]
+                ignored_so_far = np.where(ignored, copies, 0).cumsum(1, np.int32)
+                reported = reported - ignored_so_far[:, hits]
             aps[some, column] = _interpolated_ap(found, reported, objects[some])
     return aps
 
@@ -193,6 +206,7 @@ def _interpolated_ap(found: np.ndarray, reported: np.ndarray, objects: np.ndarra
     """Return COCO's 101-point AP (resamples,) from the running counts at each hit, (resamples, hits)."""
     precision = found / np.maximum(reported, 1)
     best_from_here = np.maximum.accumulate(precision[:, ::-1], axis=1)[:, ::-1]
-    points_reached = RECALL_STEPS * found // np.maximum(objects, 1).astype(np.int32)[:, None] + 1
+    to_find = np.maximum(objects, 1).astype(np.int32)
+    points_reached = RECALL_STEPS * found // to_find[:, None] + 1
     new_points = np.diff(points_reached, axis=1, prepend=0)
     return (best_from_here * new_points).sum(1) / (RECALL_STEPS + 1)

@@ -30,34 +30,48 @@ class Ranking(NamedTuple):
     def at(self, thresholds: np.ndarray) -> Curves:
         """Return the scores of the detections whose confidence exceeds each of the thresholds."""
         reported = np.searchsorted(-self.confidences, -thresholds.astype(np.float32))
-        found = np.append(0, self.hits.cumsum())[reported]
-        return Curves(found / np.maximum(reported, 1), found / self.objects, 2 * found / (reported + self.objects))
+        found_so_far = np.append(0, self.hits.cumsum())
+        found = found_so_far[reported]
+        return Curves(
+            precision=found / np.maximum(reported, 1),
+            recall=found / self.objects,
+            f1=2 * found / (reported + self.objects),
+        )
 
     def best_f1(self) -> float:
         """Return the highest F1 that any threshold gives."""
-        return float(self.at(np.append(self.confidences, 0)).f1.max())
+        every_cut = np.append(self.confidences, 0)
+        return float(self.at(every_cut).f1.max())
 
 
 def rank_detections(truths: Sequence[Truth], detections: Sequence[np.ndarray]) -> dict[int, Ranking]:
     """Match each image's (n, 6) detections, and return the ranking of every class that has objects."""
-    counted_rows, counted_hits = [], []
-    for truth, rows in zip(truths, map(by_confidence, detections), strict=True):
+    counted_rows = []
+    counted_hits = []
+    for truth, unsorted in zip(truths, detections, strict=True):
+        rows = by_confidence(unsorted)
         matches = match(truth, rows, find_overlaps(truth, rows))
-        counted_rows.append(rows[~matches.ignored])
-        counted_hits.append(matches.hit[~matches.ignored])
-    all_rows, hits = np.concatenate(counted_rows), np.concatenate(counted_hits)
+        counted = ~matches.ignored
+        counted_rows.append(rows[counted])
+        counted_hits.append(matches.hit[counted])
+    all_rows = np.concatenate(counted_rows)
+    hits = np.concatenate(counted_hits)
     confidences = all_rows[:, Detection.CONFIDENCE].astype(np.float32)
 
     objects = object_counts(truths)
     members = ranked_by_class(classes_of(all_rows), confidences, list(objects))
-    return {index: Ranking(confidences[own], hits[own], objects[index]) for index, own in members.items()}
+    rankings = {}
+    for index, own in members.items():
+        rankings[index] = Ranking(confidences[own], hits[own], objects[index])
+    return rankings
 
 
 def ranked_by_class(classes: np.ndarray, confidences: np.ndarray, wanted: Sequence[int]) -> dict[int, np.ndarray]:
     """Return the indices of each wanted class's detections, most confident first. Ties keep their order."""
     order = np.lexsort([-confidences, classes])
-    starts = np.searchsorted(classes[order], wanted, "left")
-    ends = np.searchsorted(classes[order], wanted, "right")
+    sorted_classes = classes[order]
+    starts = np.searchsorted(sorted_classes, wanted, "left")
+    ends = np.searchsorted(sorted_classes, wanted, "right")
     return {index: order[start:end] for index, start, end in zip(wanted, starts, ends, strict=True)}
 
 

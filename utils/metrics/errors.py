@@ -84,7 +84,13 @@ def _judge(truth: Truth, all_rows: np.ndarray, companions: Set[tuple[int, int]])
     ious = np.zeros(len(rows))
     ious[own_pairs.detection] = own_pairs.iou
     counted = ~matches.ignored
-    return Judged(rows[counted], outcomes[counted], labels[counted], ious[counted], matches.missed(truth))
+    return Judged(
+        rows=rows[counted],
+        outcomes=outcomes[counted],
+        labels=labels[counted],
+        ious=ious[counted],
+        unfound=matches.missed(truth),
+    )
 
 
 def _nearest_labels(
@@ -95,15 +101,26 @@ def _nearest_labels(
     That is on the object that it fits best. If it fits none, a label of its own class comes first. Of an object's
     several labels, it is the one that the predicted class excludes: queen on a white king pairs with king.
     """
-    pairs = overlaps.where(truth.countable[overlaps.label] & matches.false_positive[overlaps.detection])
+    on_object = truth.countable[overlaps.label]
+    is_wrong = matches.false_positive[overlaps.detection]
+    pairs = overlaps.where(on_object & is_wrong)
     predicted = classes_of(rows)[pairs.detection]
     true = truth.classes[pairs.label]
     other_class = predicted != true
     loose = pairs.iou < MATCH_IOU
     compatible = are_companions(predicted, true, companions)
     found = ~matches.missed(truth)[pairs.label]
-    most_important_first = [pairs.detection, loose, loose & other_class, -pairs.iou, other_class, compatible, found]
-    return pairs.where(np.lexsort(most_important_first[::-1])).first_per_detection()
+    most_important_first = [
+        pairs.detection,
+        loose,
+        loose & other_class,
+        -pairs.iou,
+        other_class,
+        compatible,
+        found,
+    ]
+    order = np.lexsort(most_important_first[::-1])
+    return pairs.where(order).first_per_detection()
 
 
 class _Table(NamedTuple):
@@ -124,15 +141,19 @@ def error_costs(truths: Sequence[Truth], images: Sequence[Judged]) -> dict[Outco
     correct = table.outcomes == Outcome.CORRECT
     base = _mean_ap(table.confidences, table.classes, correct, objects)
 
-    mended_aps = {}
+    costs = {}
     for kind in ERROR_KINDS:
         of_this_kind = table.outcomes == kind
         mended = of_this_kind & table.mendable
         kept = mended | ~of_this_kind
         classes = np.where(mended, table.true_classes, table.classes)
-        to_find = _without_missed(objects, truths, images) if kind == Outcome.MISSED else objects
-        mended_aps[kind] = _mean_ap(table.confidences[kept], classes[kept], (correct | mended)[kept], to_find)
-    return {kind: max(ap - base, 0.0) for kind, ap in mended_aps.items()}
+        hits = correct | mended
+        to_find = objects
+        if kind == Outcome.MISSED:
+            to_find = _without_missed(objects, truths, images)
+        mended_ap = _mean_ap(table.confidences[kept], classes[kept], hits[kept], to_find)
+        costs[kind] = max(mended_ap - base, 0.0)
+    return costs
 
 
 def _table(truth: Truth, image: Judged) -> _Table:
@@ -143,7 +164,13 @@ def _table(truth: Truth, image: Judged) -> _Table:
     mendable[best] = True
     true_classes = classes_of(image.rows)
     true_classes[best] = truth.classes[image.labels[best]]
-    return _Table(image.rows[:, Detection.CONFIDENCE], classes_of(image.rows), image.outcomes, mendable, true_classes)
+    return _Table(
+        confidences=image.rows[:, Detection.CONFIDENCE],
+        classes=classes_of(image.rows),
+        outcomes=image.outcomes,
+        mendable=mendable,
+        true_classes=true_classes,
+    )
 
 
 def _without_missed(objects: dict[int, int], truths: Sequence[Truth], images: Sequence[Judged]) -> dict[int, int]:
@@ -156,10 +183,12 @@ def _without_missed(objects: dict[int, int], truths: Sequence[Truth], images: Se
 
 def _mean_ap(confidences: np.ndarray, classes: np.ndarray, hits: np.ndarray, objects: dict[int, int]) -> float:
     """Return AP50. A class that is left with no objects to find has nothing wrong with it, and scores 1."""
-    aps = [
-        average_precision(confidences[own], hits[own], objects[index]) if objects[index] else 1.0
-        for index, own in ranked_by_class(classes, confidences, list(objects)).items()
-    ]
+    aps = []
+    for index, own in ranked_by_class(classes, confidences, list(objects)).items():
+        if objects[index] == 0:
+            aps.append(1.0)
+        else:
+            aps.append(average_precision(confidences[own], hits[own], objects[index]))
     return float(np.mean(aps))
 
 
@@ -168,26 +197,36 @@ class Error(NamedTuple):
 
     image: int
     kind: Outcome
-    label: int | None  # the class of the label concerned
-    prediction: int | None
-    confidence: float | None
-    iou: float | None
     box: list[float]  # xyxy: the detection's, or the missed label's
-    label_box: list[float] | None
+    prediction: int | None = None
+    confidence: float | None = None
+    label: int | None = None  # the class of the label concerned
+    label_box: list[float] | None = None
+    iou: float | None = None
 
 
 def list_errors(truths: Sequence[Truth], images: Sequence[Judged]) -> list[Error]:
     """Return every error, image by image."""
     errors = []
     for index, (truth, image) in enumerate(zip(truths, images, strict=True)):
-        for row in np.flatnonzero(image.outcomes != Outcome.CORRECT):
-            *box, confidence, predicted = image.rows[row].tolist()
-            error = Error(index, Outcome(image.outcomes[row]), None, int(predicted), confidence, None, box, None)
-            label = image.labels[row]
-            if label != NO_MATCH:
-                true, label_box = int(truth.classes[label]), truth.boxes[label].tolist()
-                error = error._replace(label=true, iou=float(image.ious[row]), label_box=label_box)
-            errors.append(error)
-        for true, box in zip(truth.classes[image.missed].tolist(), truth.boxes[image.missed].tolist(), strict=True):
-            errors.append(Error(index, Outcome.MISSED, true, None, None, None, box, box))
+        for row in np.flatnonzero(image.outcomes != Outcome.CORRECT).tolist():
+            errors.append(_wrong_detection(index, truth, image, row))
+        for label in np.flatnonzero(image.missed):
+            box = truth.boxes[label].tolist()
+            true_class = int(truth.classes[label])
+            errors.append(Error(index, Outcome.MISSED, box, label=true_class, label_box=box))
     return errors
+
+
+def _wrong_detection(index: int, truth: Truth, image: Judged, row: int) -> Error:
+    *box, confidence, predicted = image.rows[row].tolist()
+    kind = Outcome(image.outcomes[row])
+    error = Error(index, kind, box, int(predicted), confidence)
+    label = image.labels[row]
+    if label == NO_MATCH:
+        return error
+    return error._replace(
+        label=int(truth.classes[label]),
+        label_box=truth.boxes[label].tolist(),
+        iou=float(image.ious[row]),
+    )

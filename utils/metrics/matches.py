@@ -65,7 +65,8 @@ def classes_of(rows: np.ndarray) -> np.ndarray:
 
 def above_thresholds(rows: np.ndarray, thresholds: np.ndarray) -> np.ndarray:
     """Return the (n, 6) detections that exceed their class's threshold, compared in float32 as suppression does."""
-    return rows[rows[:, Detection.CONFIDENCE] > thresholds[classes_of(rows)].astype(np.float32)]
+    own_thresholds = thresholds[classes_of(rows)].astype(np.float32)
+    return rows[rows[:, Detection.CONFIDENCE] > own_thresholds]
 
 
 def find_overlaps(truth: Truth, rows: np.ndarray, min_iou: float = MATCH_IOU) -> Overlaps:
@@ -73,15 +74,22 @@ def find_overlaps(truth: Truth, rows: np.ndarray, min_iou: float = MATCH_IOU) ->
     boxes = rows[:, Detection.BOX]
     parts = []
     for detections, labels in _neighbourhoods(boxes, truth.boxes):
-        shared = box_intersections(boxes[detections], truth.boxes[labels])
-        own_area = box_areas(boxes[detections])[:, None]
-        union = own_area + box_areas(truth.boxes[labels]) - shared
-        iou = shared / np.maximum(np.where(truth.crowd[labels], own_area, union), EPSILON)
+        iou = _coco_iou(boxes[detections], truth.boxes[labels], truth.crowd[labels])
         row, column = np.nonzero(iou >= min_iou)
         parts.append((detections[row], labels[column], iou[row, column]))
     overlaps = Overlaps(*map(np.concatenate, zip(*parts, strict=True)))
     # Of two labels that fit equally well, COCO takes the later.
-    return overlaps.where(np.lexsort([-overlaps.label, -overlaps.iou, overlaps.detection]))
+    order = np.lexsort([-overlaps.label, -overlaps.iou, overlaps.detection])
+    return overlaps.where(order)
+
+
+def _coco_iou(boxes: np.ndarray, label_boxes: np.ndarray, crowd: np.ndarray) -> np.ndarray:
+    """Return (boxes, labels). With a crowd, the overlap is measured against the box alone."""
+    shared = box_intersections(boxes, label_boxes)
+    own_area = box_areas(boxes)[:, None]
+    union = own_area + box_areas(label_boxes) - shared
+    whole = np.where(crowd, own_area, union)
+    return shared / np.maximum(whole, EPSILON)
 
 
 def _neighbourhoods(boxes: np.ndarray, label_boxes: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
@@ -92,7 +100,9 @@ def _neighbourhoods(boxes: np.ndarray, label_boxes: np.ndarray) -> Iterator[tupl
     left, _, right, _ = boxes.T
     label_left, _, label_right, _ = label_boxes.T
     for strip in np.array_split(left.argsort(), len(boxes) // BLOCK):
-        yield strip, np.flatnonzero((label_right > left[strip].min()) & (label_left < right[strip].max()))
+        ends_after_start = label_right > left[strip].min()
+        starts_before_end = label_left < right[strip].max()
+        yield strip, np.flatnonzero(ends_after_start & starts_before_end)
 
 
 def match(truth: Truth, rows: np.ndarray, overlaps: Overlaps, min_iou: float = MATCH_IOU) -> Matches:
@@ -103,7 +113,8 @@ def match(truth: Truth, rows: np.ndarray, overlaps: Overlaps, min_iou: float = M
 
     partners: dict[int, int] = {}
     taken: set[int] = set()
-    for detection, label in zip(allowed.detection[countable].tolist(), allowed.label[countable].tolist(), strict=True):
+    wanted = allowed.where(countable)
+    for detection, label in zip(wanted.detection.tolist(), wanted.label.tolist(), strict=True):
         if detection not in partners and label not in taken:
             partners[detection] = label
             taken.add(label)

@@ -11,7 +11,7 @@ from .coco_ap import AT_IOU_50, AT_IOU_75, coco_ap
 from .comparison import Comparison
 from .curves import Curves, Ranking, curves_of, rank_detections
 from .thresholds import ThresholdRule, choose_thresholds
-from .truth import Truth
+from .truth import Truth, scorable_detections
 
 AP50_SHARE_OF_FITNESS = 0.1
 AP_SHARE_OF_FITNESS = 0.9
@@ -129,7 +129,7 @@ def score_detections(
     rule: ThresholdRule = ThresholdRule(),  # noqa: B008
 ) -> Metrics:
     """Score each image's (n, 6) x1, y1, x2, y2, confidence, class rows, in its own pixels."""
-    detections = [truth.scorable(rows) for truth, rows in zip(truths, detections, strict=True)]
+    detections = scorable_detections(truths, detections)
     rankings = rank_detections(truths, detections)
     curves = curves_of(list(rankings.values()))
     thresholds = choose_thresholds(rule, rankings, curves, len(names))

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from .comparison import Comparison
-from .scores import Metrics
+from .scores import ClassScore, Metrics
 
 MAX_LISTED_CLASSES = 49  # more are listed only on request
 COLUMN_GAP = 3
@@ -18,16 +18,26 @@ def format_table(metrics: Metrics, verbose: bool = False) -> str:
     """Return the overall scores, and those of each class that has objects. Each row is at its own threshold."""
     scored = metrics.scored_classes
     objects = sum(score.objects for score in scored)
-    overall = (metrics.precision, metrics.recall, metrics.ap50, metrics.ap, metrics.confidence)
     rows = [
         ["class", "objects", "precision", "recall", "AP50", "AP", "threshold"],
-        ["all", str(objects), *map(three_decimals, overall)],
+        _row("all", objects, metrics, metrics.confidence),
     ]
     if lists_classes(len(metrics.classes), len(scored), verbose):
         for score in scored:
-            values = (score.precision, score.recall, score.ap50, score.ap, score.threshold)
-            rows.append([score.name, str(score.objects), *map(three_decimals, values)])
+            rows.append(_row(score.name, score.objects, score, score.threshold))
     return aligned(rows)
+
+
+def _row(name: str, objects: int, scores: Metrics | ClassScore, threshold: float | None) -> list[str]:
+    return [
+        name,
+        str(objects),
+        three_decimals(scores.precision),
+        three_decimals(scores.recall),
+        three_decimals(scores.ap50),
+        three_decimals(scores.ap),
+        three_decimals(threshold),
+    ]
 
 
 def format_comparison(comparison: Comparison, verbose: bool = False) -> str:
@@ -50,7 +60,8 @@ def three_decimals(value: float | None) -> str:
 
 def aligned(rows: Sequence[Sequence[str]]) -> str:
     """Return cells as lines of text, with the first column aligned left and the others right."""
-    name_width, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
+    columns = zip(*rows, strict=True)
+    name_width, *widths = (max(map(len, column)) for column in columns)
     lines = []
     for name, *cells in rows:
         padded = (cell.rjust(width + COLUMN_GAP) for cell, width in zip(cells, widths, strict=True))

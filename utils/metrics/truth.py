@@ -42,6 +42,11 @@ class Truth(NamedTuple):
         return list(rows_by_box.values())
 
 
+def scorable_detections(truths: Sequence[Truth], detections: Sequence[np.ndarray]) -> list[np.ndarray]:
+    """Return those of each image's (n, 6) detections that its labels can judge."""
+    return [truth.scorable(rows) for truth, rows in zip(truths, detections, strict=True)]
+
+
 def concatenated(truths: Sequence[Truth]) -> Truth:
     """Return the labels of all images as one table."""
     return Truth(
