@@ -141,7 +141,7 @@ def error_costs(truths: Sequence[Truth], images: Sequence[Judged]) -> dict[Outco
     correct = table.outcomes == Outcome.CORRECT
     base = _mean_ap(table.confidences, table.classes, correct, objects)
 
-    costs = {}
+    costs: dict[Outcome, float] = {}
     for kind in ERROR_KINDS:
         of_this_kind = table.outcomes == kind
         mended = of_this_kind & table.mendable
