@@ -19,6 +19,7 @@ def run(
     exist_ok: bool = False,
     data: str | Path | Sequence[str | Path] | None = None,
     unlabelled: str | Path | Sequence[str | Path] | None = None,
+    teacher: str | Path | Sequence[str | Path] | None = None,
     weights: str | Path | torch.nn.Module | Predictor = "",
     cfg: str | Path = "",
     hyp: str | Path | Mapping[str, Any] | Sequence[str | Path | Mapping[str, Any]] | None = None,
@@ -69,6 +70,7 @@ def run(
         data: a dataset YAML, Darknet .data file, COCO JSON, folder or bundled name; several are merged by class
             name.
         unlabelled: folders of further images to train on, which need no labels.
+        teacher: weights or exports that label what the images do not; the model gains their classes.
         weights: weights to fine-tune; without them, training starts from scratch.
         cfg: a model YAML or Darknet .cfg; without it, that of `weights`, or else yolov3.yaml.
         hyp: a hyperparameter file, values such as lr0=0.002, or both; without a file, the recipe adapts to the job.

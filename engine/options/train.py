@@ -17,6 +17,9 @@ class TrainOptions(RunOptions):
         None, "a dataset YAML, Darknet .data file, COCO JSON, folder or bundled name; several are merged by class name"
     )
     unlabelled: list[str] | None = option(None, "folders of further images to train on, which need no labels")
+    teacher: list[str] | None = option(
+        None, "weights or exports that label what the images do not; the model gains their classes"
+    )
     weights: str = option("", "weights to fine-tune; without them, training starts from scratch", accepts=WEIGHTS_TYPES)
     cfg: str = option("", "a model YAML or Darknet .cfg; without it, that of --weights, or else yolov3.yaml")
     hyp: list[str] | None = option(
@@ -89,6 +92,11 @@ class TrainOptions(RunOptions):
         if isinstance(self.data, list) and len(self.data) == 1:  # opt.yaml and checkpoints hold one dataset as text
             (self.data,) = self.data
         self.hyp = self.hyp_arguments.as_arguments() or None
+        if (self.teacher or self.unlabelled) and not (self.data or self.resume):
+            raise InputError(
+                "--teacher and --unlabelled need --data, whose val split chooses best.pt. If you have no labels, "
+                "let the teachers make a dataset: `detect.py --weights a.pt b.pt --source images --save-dataset yolo`"
+            )
         if self.batch_size == 0:
             raise InputError("--batch-size must be 1 or more, or -1 to fit it to the GPU")
         if self.keep_classes and not (self.weights or self.resume):

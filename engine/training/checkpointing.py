@@ -74,6 +74,8 @@ class Checkpointer:
     def restore(self, training: dict[str, Any], batches_per_epoch: int) -> None:
         """Continue from the training state of a last.pt."""
         self.step.load_state_dict(training["step"])
+        if self.setup.self_training:
+            self.setup.self_training.load_state_dict(training.get("self_training"))
         torch.set_rng_state(training["random"])
         position = Position(**training["position"])
         position.batch = min(position.batch, batches_per_epoch)  # the dataset may have shrunk
@@ -132,6 +134,8 @@ class Checkpointer:
             "fingerprint": self.setup.fingerprint,
             "known_classes": self.setup.known_classes,
             "fork": self.setup.kept.fork if self.setup.kept else None,
+            "teachers": self.setup.teachers.state if self.setup.teachers else None,
+            "self_training": self.setup.self_training.state_dict() if self.setup.self_training else None,
             "position": asdict(self.position),
             "step": self.step.state_dict(),
             "random": torch.get_rng_state(),

@@ -24,6 +24,8 @@ from .distributed import World
 from .invariance.decision import keep_classes_apart
 from .memory import cache_images, fit_batch_size
 from .objective import Objective
+from .partial.self_training import SelfTraining
+from .partial.teachers import Teachers
 from .setup.autoanchor import cover_unmatched, refit_anchors, trainable_sizes
 from .setup.initial_model import fix_first_layers, freeze, initialise, starting_weights, untrained_model
 from .setup.keeping import detected_classes, keep_classes
@@ -54,6 +56,8 @@ class Setup:
     objectives: list[Objective] = field(default_factory=list)  # loss terms besides those of `loss`
     kept: KeptClasses | None = None  # what the checkpoints hold besides `model`
     known_classes: list[str] = field(default_factory=list)  # those that the starting weights detect
+    teachers: Teachers | None = None
+    self_training: SelfTraining | None = None
 
     @property
     def stride(self) -> int:
@@ -76,7 +80,11 @@ def prepare(options: TrainOptions, typed: dict[str, Any], world: World, saved: d
         _seed_torch(options.seed, world.device)  # a file with only a backbone gets random weights for the rest
         weights = starting_weights(options)
         split_record = SplitRecord.from_run(weights.run if weights else {})
-    splits = read_splits(options, world, split_record, resuming=saved is not None)
+    teachers = Teachers(options, world, saved) if options.teacher else None
+    taught = teachers.names if teachers else []
+    splits = read_splits(options, world, split_record, resuming=saved is not None, taught=taught)
+    if teachers:
+        splits = teachers.teach(splits)
     kept = None
     known_classes = []
     if saved:
@@ -87,6 +95,7 @@ def prepare(options: TrainOptions, typed: dict[str, Any], world: World, saved: d
     elif weights:
         known_classes = detected_classes(weights)
         kept, weights, splits = keep_classes(options, weights, splits, user_hyp.values.get("anchors", 0))
+    splits = splits.joined()
     train, val = doubt_known_classes(splits.train, splits.val, known_classes)
     splits = splits._replace(train=train, val=val)
 
@@ -106,7 +115,8 @@ def prepare(options: TrainOptions, typed: dict[str, Any], world: World, saved: d
     multi_label = _report_multi_label(train)
     _report_model(model, options.imgsz, world, dtype)
 
-    train_images = Images(train, options.imgsz)
+    self_training = SelfTraining.if_needed(train, options, dtype)
+    train_images = Images(self_training.dataset if self_training else train, options.imgsz)
     val_images = Images(splits.val, options.imgsz)
     if options.cache:
         cache_images(train_images, options.cache, world)
@@ -125,6 +135,8 @@ def prepare(options: TrainOptions, typed: dict[str, Any], world: World, saved: d
         multi_label=multi_label,
         fingerprint=fingerprint(train),
         split_record=split_record,
+        teachers=teachers,
+        self_training=self_training,
         kept=kept,
         known_classes=known_classes,
     )

@@ -16,8 +16,8 @@ from .relaunch import JobNotes
 
 # How the work is done, and not what is trained. A resumed search may change these too.
 EXECUTION_OPTIONS = {"device", "workers", "amp", "cache", "compile", "skip_bad", "resume", "exist_ok"}
-# `data` may name the same dataset in a new place; preparation checks that it does.
-MAY_CHANGE = EXECUTION_OPTIONS | {"epochs", "data"}
+# `data` and `unlabelled` may name the same images in a new place; preparation checks that they do.
+MAY_CHANGE = EXECUTION_OPTIONS | {"epochs", "data", "unlabelled"}
 
 
 class EarlierRun(NamedTuple):

@@ -120,13 +120,21 @@ class Trainer:
                     self._stop_if_asked(stop)
 
     def _load_batches(self) -> Generator[Batch, None, None]:
-        """Return one stream for the whole run, so that the workers never idle at the end of an epoch."""
+        """Return one stream for the whole run. Unless the labels change, the workers never idle after an epoch."""
+        setup = self.setup
         workers = self.options.workers
         if workers is None:
             workers = _default_workers(self.world)
-        maker = BatchMaker(self.setup.train, self.setup.hyp)
-        pools = self._remaining_pools(self.position.epoch, self.position.batch)
-        return load_batches(maker, pools, workers, pin=self.world.device.type == "cuda")
+        pin = self.world.device.type == "cuda"
+        if not setup.self_training:
+            pools = self._remaining_pools(self.position.epoch, self.position.batch)
+            yield from load_batches(BatchMaker(setup.train, setup.hyp), pools, workers, pin)
+            return
+        while True:  # each turn begins when an epoch asks for its first batch
+            epoch = self.position.epoch
+            labels = setup.self_training.labels_for(epoch, self.step.ema.model, setup.train, self.world)
+            pools = self.sampler.pools(epoch, self.position.batch)
+            yield from load_batches(BatchMaker(setup.train, setup.hyp, labels), pools, workers, pin)
 
     def _remaining_pools(self, first_epoch: int, first_batch: int) -> Iterator[list[BatchPlan]]:
         yield from self.sampler.pools(first_epoch, first_batch)

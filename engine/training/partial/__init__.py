@@ -1,4 +1,6 @@
 """Training on images whose labels are incomplete.
 
-`supervision` runs in every step: it keeps the loss from teaching what an image does not vouch for.
+`pseudo_labels` turns a model's detections into rows of the dataset, which then pass through augmentation like any
+others. `teachers` does that once with the models of `--teacher`, and `self_training` before each epoch with the run's
+own. For what is still not vouched for, `supervision` keeps each step from teaching it as background.
 """

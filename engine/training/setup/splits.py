@@ -8,6 +8,7 @@ import numpy as np
 
 from ....data.dataset import Dataset
 from ....data.demo import demo_dataset
+from ....data.reading.joining import join_datasets
 from ....data.reading.read import as_list, locate_dataset, read_test_splits, read_training_splits
 from ....data.reading.unlabelled import locate_unlabelled, read_unlabelled
 from ....data.splitting.record import SplitRecord
@@ -26,6 +27,12 @@ class Splits(NamedTuple):
     trained_as: list[int]  # for each class of `train_as_read`, its class in `train`, or NO_CLASS
     unlabelled: Dataset | None = None  # the images of --unlabelled, with the classes of `train`
 
+    def joined(self) -> "Splits":
+        """Return the splits with the unlabelled images at the end of train."""
+        if not self.unlabelled:
+            return self
+        return self._replace(train=join_datasets([self.train, self.unlabelled]), unlabelled=None)
+
 
 def use_demo(options: TrainOptions) -> None:
     """Point the options at the generated demo dataset, with a small job where the user has not chosen."""
@@ -39,17 +46,23 @@ def use_demo(options: TrainOptions) -> None:
     log.info("No --data was given, so this is the demo, on generated shapes")
 
 
-def read_splits(options: TrainOptions, world: World, record: SplitRecord, resuming: bool) -> Splits:
+def read_splits(
+    options: TrainOptions, world: World, record: SplitRecord, resuming: bool, taught: Sequence[str] = ()
+) -> Splits:
     """Return the train and val splits, and add them to the `record` of the starting weights.
 
     `options.data` and `options.unlabelled` become full paths, and `options.classes` becomes names.
+    `taught` are the teachers' classes, which follow the data's own.
     """
     located = [str(locate_dataset(data)) for data in as_list(options.data or [])]
     options.data = located[0] if len(located) == 1 else located
     if options.unlabelled:
         options.unlabelled = [locate_unlabelled(folder) for folder in options.unlabelled]
     train, val, unlabelled = _read_on_every_rank(options, world, record, resuming)
-    if options.classes:
+    if taught and not options.single_cls:
+        train, val = _with_classes(train, taught), _with_classes(val, taught)
+        unlabelled = unlabelled and _with_classes(unlabelled, taught)
+    if options.classes and not taught:
         train = _images_that_label(options.classes, train)
     train_as_read = train
     trained_as = list(range(len(train.names)))
@@ -69,9 +82,9 @@ def read_splits(options: TrainOptions, world: World, record: SplitRecord, resumi
             raise InputError(f"{_shown(options.data)}: the {name} split has no {wanted}")
     if unlabelled:
         unlabelled = unlabelled.relabel(train.names, trained_as)
-    fingerprints = set(world.gather(fingerprint(train)))
+    fingerprints = set(world.gather((fingerprint(train), len(unlabelled or ()))))
     if len(fingerprints) > 1:
-        raise InputError(f"{_shown(options.data)} does not hold the same training labels on every machine")
+        raise InputError(f"{_shown(options.data)} does not hold the same training data on every machine")
     return Splits(train, val, train_as_read, trained_as, unlabelled)
 
 
@@ -90,6 +103,13 @@ def _read_on_every_rank(
     if world.local_rank == 0:
         world.barrier()
     return train, val, unlabelled
+
+
+def _with_classes(dataset: Dataset, names: Sequence[str]) -> Dataset:
+    """Return the dataset with those of these classes that it lacks, after its own. It does not vouch for them."""
+    positions = class_positions(names, dataset.names)
+    added = [name for name, position in zip(names, positions, strict=True) if position == NO_CLASS]
+    return dataset.relabel([*dataset.names, *added], range(len(dataset.names)))
 
 
 def _images_that_label(classes: Sequence[str], train: Dataset) -> Dataset:

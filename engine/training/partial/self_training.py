@@ -1,0 +1,88 @@
+"""Self-training: before each epoch, the EMA model labels the images of `--unlabelled`."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ....data.dataset import Dataset
+from ....data.loading.image_cache import Images
+from ....models.yolo import Model
+from ....utils.console import log
+from ....utils.errors import counted, first_few
+from ....utils.metrics.thresholds import NOTHING_PASSES
+from ...backends.pytorch import for_inference
+from ...devices import network_input
+from ...options.train import TrainOptions
+from ..distributed import World
+from .pseudo_labels import Labeller, PseudoLabels
+
+UNLABELLED_ORIGIN = -1  # the images of --unlabelled are joined last
+
+
+class SelfTraining:
+    """Keeps the current epoch's labels, which a run that resumes in the middle of it could not make again.
+
+    Attributes:
+        dataset: The training split as the loss sees it. It vouches for the classes that are labelled here.
+    """
+
+    def __init__(self, train: Dataset, wanted: np.ndarray, options: TrainOptions, dtype: torch.dtype) -> None:
+        origins, vouched = train.vouching()
+        self.dataset = train.with_vouching(origins, vouched | wanted)
+        self._train = train
+        self._wanted = wanted
+        self._options = options
+        self._dtype = dtype
+        self._epoch = -1
+        self._labels: PseudoLabels | None = None
+
+    @classmethod
+    def if_needed(cls, train: Dataset, options: TrainOptions, dtype: torch.dtype) -> "SelfTraining | None":
+        """Take on the classes that no teacher has labelled in the unlabelled images, and that the model can learn."""
+        if not options.unlabelled or train.vouched is None:
+            return None
+        wanted = np.zeros_like(train.vouched)
+        wanted[UNLABELLED_ORIGIN] = ~train.vouched[UNLABELLED_ORIGIN] & (train.class_counts() > 0)
+        names = [train.names[index] for index in np.flatnonzero(wanted[UNLABELLED_ORIGIN])]
+        if not names:
+            return None
+        classes = f"{counted(len(names), 'class', 'classes')} ({first_few(names)})"
+        log.info(f"Before each epoch, the model itself labels {classes} in the unlabelled images")
+        return cls(train, wanted, options, dtype)
+
+    def labels_for(self, epoch: int, model: Model, images: Images, world: World) -> Dataset:
+        """Return the dataset of this epoch. Every rank calls it, with its EMA model, when the epoch begins."""
+        if self._labels is None or self._epoch != epoch:
+            world.copy_from_leader(model.buffers())  # each rank has seen its own BatchNorm statistics
+            self._labels = self._labeller(model, world).label(images, self._train, self._wanted, world)
+            self._epoch = epoch
+        return self._labels.added_to(self.dataset)
+
+    def _labeller(self, model: Model, world: World) -> Labeller:
+        network = for_inference(model, world.device, self._dtype, fuse=not self._options.plain_layers)
+
+        def candidates(canvases: Tensor, min_objectness: float) -> tuple[Tensor, Tensor]:
+            features = network.features(network_input(canvases, world.device, self._dtype))
+            return network.head.candidates(features, min_objectness)
+
+        return Labeller(
+            network=candidates,
+            classes=np.arange(model.nc),
+            thresholds=np.full(model.nc, NOTHING_PASSES),
+            multi_label=not self._train.opens_object().all(),
+            stride=model.max_stride,
+            batch_size=self._options.batch_size // world.size,
+        )
+
+    def state_dict(self) -> dict[str, Any] | None:
+        if self._labels is None:
+            return None
+        return {"epoch": self._epoch, "labels": self._labels.state_dict(self._train)}
+
+    def load_state_dict(self, state: Mapping[str, Any] | None) -> None:
+        if state:
+            self._epoch = state["epoch"]
+            self._labels = PseudoLabels.from_state(state["labels"], self._train)
