@@ -23,6 +23,7 @@ def run(
     cfg: str | Path | None = None,
     data: str | Path | None = None,
     imgsz: int | Sequence[int] | None = None,
+    stretch: bool | None = None,
     conf_thres: float | str | Path = 0.25,
     iou_thres: float = 0.45,
     max_det: int = 1000,
@@ -69,6 +70,7 @@ def run(
         data: a dataset YAML or .names file, for weights that hold no class names.
         imgsz: the longest side in pixels, or the largest height and width; without it, the size trained at, or 640.
             Also called img or img_size.
+        stretch: stretch images to fill the input, and do not letterbox them; without it, as the model expects.
         conf_thres: the confidence to exceed; for one per class, auto for those in best.pt, or val.py's
             thresholds.json. Also called conf.
         iou_thres: the IoU above which the weaker of two boxes is dropped. Also called iou.

@@ -11,11 +11,12 @@ from yolov3.engine.detection.predictor import Predictor
 def run(
     *,
     weights: str | Path | torch.nn.Module | Predictor = "best.pt",
-    include: Literal["ncnn", "onnx", "openvino", "tflite", "torchscript"]
-    | Sequence[Literal["ncnn", "onnx", "openvino", "tflite", "torchscript"]] = ["torchscript"],
+    include: Literal["darknet", "ncnn", "onnx", "openvino", "tflite", "torchscript"]
+    | Sequence[Literal["darknet", "ncnn", "onnx", "openvino", "tflite", "torchscript"]] = ["torchscript"],
     cfg: str | Path | None = None,
     data: str | Path | None = None,
     imgsz: int | Sequence[int] | None = None,
+    stretch: bool | None = None,
     batch_size: int = 1,
     dynamic: bool = False,
     device: str | int | torch.device = "cpu",
@@ -45,6 +46,7 @@ def run(
             classes.
         imgsz: the input's side in pixels, or its height and width; without it, the size trained at, or 640. Also
             called img or img_size.
+        stretch: stretch images to fill the input, and do not letterbox them; without it, as the model expects.
         batch_size: the number of images in a static input. Also called batch.
         dynamic: take any batch size, height and width.
         device: where the exports are run to check them.

@@ -41,6 +41,7 @@ def run(
     label_smoothing: float | None = None,
     cache: Literal["ram", "disk"] | bool | None = None,
     rect: bool = False,
+    stretch: bool | None = None,
     multi_scale: bool = False,
     noautoanchor: bool = False,
     skip_bad: bool = False,
@@ -76,7 +77,8 @@ def run(
         hyp: a hyperparameter file, values such as lr0=0.002, or both; without a file, the recipe adapts to the job.
         epochs: the number of passes over the training images.
         batch_size: images per batch, over all devices; -1 fits it to the GPU. Also called batch.
-        imgsz: the side of a training image in pixels. Also called img or img_size.
+        imgsz: the longest side of a training image; a Darknet model has its own default. Also called img or
+            img_size.
         project: the folder that holds the runs.
         resume: continue a last.pt or its run folder; without a value, the newest run.
         optimizer: the optimizer, in place of the recipe's.
@@ -92,6 +94,7 @@ def run(
         label_smoothing: label smoothing, in place of the hyp file's value.
         cache: keep decoded images; without a value, in RAM.
         rect: batch images of similar shape with little padding; turns mosaic off.
+        stretch: stretch images to fill the input, and do not letterbox them; without it, as the model expects.
         multi_scale: vary each batch's size between 0.5 and 1.5 times `imgsz`.
         noautoanchor: never refit the anchors to the data.
         skip_bad: leave out images whose files or labels are broken.

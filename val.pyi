@@ -28,6 +28,7 @@ def run(
     data: str | Path | Sequence[str | Path] | None = None,
     cfg: str | Path | None = None,
     imgsz: int | None = None,
+    stretch: bool | None = None,
     task: Literal["val", "train", "test", "speed"] = "val",
     batch_size: int = 32,
     conf_thres: float | str | Path = 0.001,
@@ -69,6 +70,7 @@ def run(
             own.
         cfg: the .cfg of Darknet weights, unless it lies beside them.
         imgsz: the longest side; without it, the training size. Also called img or img_size.
+        stretch: stretch images to fill the input, and do not letterbox them; without it, as the model expects.
         task: the split to score; speed times val at detect's thresholds.
         batch_size: the maximum number of images per batch. Also called batch.
         conf_thres: the confidence to exceed. A higher one, auto or a thresholds.json scores what detect reports

@@ -40,6 +40,7 @@ VARIANTS = {
     "ncnn `--half`": ({"include": "ncnn", "half": True}, "off"),
     "LiteRT": ({"include": "tflite"}, "off"),
     "LiteRT `--int8`": ({"include": "tflite", "int8": True}, "off"),
+    "Darknet, run in PyTorch": ({"include": "darknet"}, "off"),
 }
 PEER_TITLE = "The peer's ONNX in OpenVINO"
 MIN_OBJECTNESS = 0.25

@@ -10,6 +10,7 @@ import numpy as np
 from ..utils.anchors import LabelSizes
 from ..utils.columns import Label
 from .images import read_image
+from .letterbox import SQUARE_LETTERBOX, Fit
 
 DROPPED = -1  # the new index, and the category id, of a class that has none
 
@@ -160,19 +161,18 @@ class Dataset:
         """Return (rows,) bool, which selects one row for each object that is trained on."""
         return self.opens_object() & self.is_trained()
 
-    def box_sizes(self, imgsz: int) -> np.ndarray:
+    def box_sizes(self, imgsz: int, fit: Fit = SQUARE_LETTERBOX) -> np.ndarray:
         """Return the width and height, (objects, 2), of each trained object after its image is scaled to `imgsz`."""
-        longest_sides = self.sizes.max(axis=1, keepdims=True)
-        scaled_sizes = self.sizes * (imgsz / longest_sides)
+        scaled_sizes = fit.scaled_exactly(self.sizes, fit.input_size(imgsz))
         objects = self.opens_trained_object()
         images = self.image_of_row()[objects]
         return self.labels[objects, Label.SIZE] * scaled_sizes[images]
 
-    def label_sizes(self, imgsz: int) -> LabelSizes:
+    def label_sizes(self, imgsz: int, fit: Fit = SQUARE_LETTERBOX) -> LabelSizes:
         """Return the box size at `imgsz` and the class of each trained label."""
         trained = self.is_trained()
         object_of_label = self.opens_object()[trained].cumsum() - 1
-        return LabelSizes(self.box_sizes(imgsz)[object_of_label], self.class_of_row()[trained])
+        return LabelSizes(self.box_sizes(imgsz, fit)[object_of_label], self.class_of_row()[trained])
 
     def class_counts(self) -> np.ndarray:
         """Return the number of objects of each class, (classes,)."""

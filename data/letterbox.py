@@ -1,4 +1,4 @@
-"""Fitting an image into a network's input without distortion, and mapping boxes between the two."""
+"""Fitting an image into a network's input, and mapping boxes between the two."""
 
 import math
 from dataclasses import dataclass
@@ -27,6 +27,34 @@ def padded_size(size: tuple[int, int], stride: int, border: int = 0) -> tuple[in
     columns = math.ceil((width + border) / stride)
     rows = math.ceil((height + border) / stride)
     return columns * stride, rows * stride
+
+
+@dataclass(frozen=True)
+class Fit:
+    """How a network takes images: the shape of its input, and whether they are stretched or letterboxed to it."""
+
+    stretch: bool = False
+    aspect: float = 1.0  # the input's width over its height
+
+    def input_size(self, longest_side: int) -> tuple[int, int]:
+        """Return the (width, height) of an input of this shape."""
+        width = longest_side * min(self.aspect, 1)
+        height = longest_side / max(self.aspect, 1)
+        return max(round(width), 1), max(round(height), 1)
+
+    def scaled(self, size: tuple[int, int], limit: tuple[int, int]) -> tuple[int, int]:
+        """Return the (width, height) that an image of `size` has in an input of (width, height) `limit`."""
+        return limit if self.stretch else scaled_size(size, limit)
+
+    def scaled_exactly(self, sizes: np.ndarray, limit: tuple[int, int]) -> np.ndarray:
+        """Do as `scaled` for (n, 2) sizes, without rounding."""
+        scales = np.array(limit) / sizes
+        if not self.stretch:
+            scales = scales.min(axis=1, keepdims=True)
+        return sizes * scales
+
+
+SQUARE_LETTERBOX = Fit()
 
 
 def resize(image: np.ndarray, size: tuple[int, int]) -> np.ndarray:

@@ -18,15 +18,16 @@ image = cv2.imdecode(np.fromfile(sys.argv[2], np.uint8), cv2.IMREAD_COLOR)
 assert image is not None, f"{sys.argv[2]} is not an image"
 height, width = image.shape[:2]
 scale = min(input_width / width, input_height / height)
-new_width, new_height = round(width * scale), round(height * scale)
+new_width, new_height = metadata["input_size"] if metadata["stretch"] else (round(width * scale), round(height * scale))
 while image.shape[1] > 2 * new_width and image.shape[0] > 2 * new_height:
     image = cv2.resize(image, (image.shape[1] // 2, image.shape[0] // 2))
 left, top = (input_width - new_width) // 2, (input_height - new_height) // 2
 canvas = np.full((input_height, input_width, 3), GREY, np.uint8)
 canvas[top : top + new_height, left : left + new_width] = cv2.resize(image, (new_width, new_height))
+pixels = cv2.cvtColor(canvas, cv2.COLOR_BGR2GRAY if metadata["channels"] == 1 else cv2.COLOR_BGR2RGB)
 
 # A row is cx, cy, w, h in the canvas's pixels, objectness, and one probability per class.
-rows = session.run(None, {"images": cv2.dnn.blobFromImage(canvas, 1 / 255, swapRB=True)})[0][0]
+rows = session.run(None, {"images": cv2.dnn.blobFromImage(pixels, 1 / 255)})[0][0]
 centres, sizes, objectness, probabilities = np.split(rows, [2, 4, 5], axis=1)
 confidences = (objectness * probabilities).max(axis=1)
 classes = probabilities.argmax(axis=1)

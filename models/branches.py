@@ -20,7 +20,16 @@ from .yolo import Model
 
 # The logit of a class that a scale always reports, or negated, never. A larger one would cost int8 exports precision.
 CERTAIN_LOGIT = 12.0
-ARCHITECTURE_KEYS = ("depth_multiple", "width_multiple", "channel_multiple", "activation", "darknet", "ch")
+ARCHITECTURE_KEYS = (
+    "depth_multiple",
+    "width_multiple",
+    "channel_multiple",
+    "activation",
+    "darknet",
+    "new_coords",
+    "ch",
+)
+INPUT_KEYS = ("stretch", "input_size")  # all branches share one input, which is that of the newest
 
 
 class Branch(NamedTuple):
@@ -56,9 +65,13 @@ def join_branches(branches: Sequence[Branch], names: Sequence[str]) -> Model:
 
     heads = [branch.model.head for branch in branches]
     spec = _with_rows(first.yaml, rows, len(names))
+    newest = branches[-1].model.yaml
+    spec |= {key: newest[key] for key in INPUT_KEYS if key in newest}
     if len(branches) > 1:
         spec["branches"] = records
         spec["anchors"] = [scale for head in heads for scale in _in_pixels(head.anchors, head.stride)]
+        if "scale_x_y" in spec:
+            spec["scale_x_y"] = [value for head in heads for value in head.scale_x_y]
     if not all(branch.model.flip for branch in branches):
         spec["flip"] = False
     outputs = [scale for branch in branches for scale in _output_layers(branch, index_of)]
@@ -84,6 +97,8 @@ def split_branches(model: Model) -> list[Branch]:
         scales = slice(number * scale_count, (number + 1) * scale_count)
         outputs = [conv.state_dict() for conv in head.m[scales]]
         spec["anchors"] = _in_pixels(head.anchors[scales], head.stride[scales])
+        if "scale_x_y" in spec:
+            spec["scale_x_y"] = list(head.scale_x_y[scales])
         branches.append(Branch(_assemble(spec, model.names, layers, outputs, head.anchors[scales]), names))
         start = end
     return branches
@@ -93,7 +108,8 @@ def can_join(first: Model, second: Model) -> bool:
     """Say whether two networks have the same layers and as many anchors, as the branches of one model must."""
     same_settings = all(first.yaml.get(key) == second.yaml.get(key) for key in ARCHITECTURE_KEYS)
     same_rows = _rows(first.yaml)[:-1] == _rows(second.yaml)[:-1]
-    return same_settings and same_rows and first.sources == second.sources and first.head.na == second.head.na
+    same_heads = first.head.na == second.head.na and first.head.scale_x_y == second.head.scale_x_y
+    return same_settings and same_rows and first.sources == second.sources and same_heads
 
 
 def multiply_adds(model: Model) -> list[int]:

@@ -24,6 +24,9 @@ MAX_MULTIPLE = 1000
 MAX_REPEATS = 256
 MAX_MODULES = 4096  # with every repeat counted
 MAX_PARAMETERS = 1_000_000_000
+MAX_INPUT_SIDE = 16384
+MAX_SCALE_X_Y = 16
+MAX_DIOU_BETA = 100
 DEFAULT_CHANNEL_MULTIPLE = 8
 
 
@@ -52,7 +55,7 @@ class _Builder:
         self.spec = spec
         self.nc = values.whole_number("nc", spec["nc"], 1, MAX_CLASSES)
         self.darknet = values.flag("darknet", spec.get("darknet"))
-        values.flag("flip", spec.get("flip"))
+        _check_settings(spec)
         self.depth_multiple = values.number("depth_multiple", spec.get("depth_multiple", 1), 0, MAX_MULTIPLE)
         self.width_multiple = values.number("width_multiple", spec.get("width_multiple", 1), 0, MAX_MULTIPLE)
         default_multiple = 1 if self.darknet else DEFAULT_CHANNEL_MULTIPLE
@@ -173,7 +176,27 @@ class _Builder:
         # In a .cfg, each [yolo] layer has chosen its own anchors, and so has each branch of a joined model.
         keep_order = self.darknet or "branches" in self.spec
         anchors = anchors_per_scale(self.spec["anchors"], strides, keep_order)
-        return Detect(self.nc, anchors, channels, strides, self.darknet)
+        exponential = self.darknet and not self.spec.get("new_coords")
+        return Detect(self.nc, anchors, channels, strides, exponential, self._scale_x_y(len(strides)))
+
+    def _scale_x_y(self, scale_count: int) -> list[float] | None:
+        listed = self.spec.get("scale_x_y")
+        if listed is None:
+            return None
+        if not isinstance(listed, list) or len(listed) != scale_count:
+            raise ValueError(f"scale_x_y must be a list of {scale_count} numbers, one per scale")
+        return [values.number("scale_x_y", value, 0, MAX_SCALE_X_Y) for value in listed]
+
+
+def _check_settings(spec: Spec) -> None:
+    """Check the keys that need no layer."""
+    for key in ("flip", "stretch", "new_coords"):
+        values.flag(key, spec.get(key))
+    values.number("diou_beta", spec.get("diou_beta", 0), 0, MAX_DIOU_BETA)
+    size = spec.get("input_size", [1, 1])
+    if not isinstance(size, list):
+        raise ValueError(f"input_size must be [width, height], not {values.shown(size)}")
+    values.sides("input_size", size, 1, MAX_INPUT_SIDE)
 
 
 @cache

@@ -73,7 +73,9 @@ class Detect(nn.Module):
         anchors: One list per scale of width, height, width, height, ... in pixels.
         channels: The channels of each scale's feature map.
         strides: The stride of each scale's feature map.
-        darknet: Whether boxes decode as in Darknet's own files.
+        darknet: Whether sizes are exponential, as in Darknet's own files without `new_coords`.
+        scale_x_y: Per scale, the width in cells of the range that a centre can lie in. By default it is 2, or 1 with
+            `darknet`.
 
     Attributes:
         anchors: (scales, anchors, 2), in cells.
@@ -90,6 +92,7 @@ class Detect(nn.Module):
         channels: Sequence[int],
         strides: Sequence[float],
         darknet: bool = False,
+        scale_x_y: Sequence[float] | None = None,
     ) -> None:
         super().__init__()
         self.nc = nc
@@ -97,6 +100,7 @@ class Detect(nn.Module):
         self.nl = len(anchors)
         self.na = len(anchors[0]) // 2
         self.darknet = darknet
+        self.scale_x_y = tuple(scale_x_y or [1 if darknet else 2] * self.nl)
         self.strides = tuple(float(stride) for stride in strides)
         self.stride = torch.tensor(self.strides, device="cpu")
 
@@ -139,12 +143,12 @@ class Detect(nn.Module):
             return raw
 
         decoded = []
-        for logits, anchors, stride in zip(raw, self.anchors, self.strides, strict=True):
+        for scale, (logits, anchors) in enumerate(zip(raw, self.anchors, strict=True)):
             rows = torch.arange(logits.shape[2], device=logits.device)
             columns = torch.arange(logits.shape[3], device=logits.device)
             y, x = torch.meshgrid(rows, columns, indexing="ij")
             positions = torch.stack([x, y], -1)
-            boxes = self.decode(logits, positions, anchors[:, None, None], stride)
+            boxes = self.decode(logits, positions, anchors[:, None, None], scale)
             decoded.append(boxes.flatten(1, 3))
         return torch.cat(decoded, 1), raw
 
@@ -204,11 +208,11 @@ class Detect(nn.Module):
                 positions = torch.stack([kept % width, kept // width % height], 1)
                 images.append(kept // (height * width))
                 anchors = self.anchors[scale, anchor]
-                rows.append(self.decode(logits[passed, anchor], positions, anchors, self.strides[scale]))
+                rows.append(self.decode(logits[passed, anchor], positions, anchors, scale))
         return torch.cat(images), torch.cat(rows)
 
-    def decode(self, logits: Tensor, positions: Tensor, anchors: Tensor, stride: float) -> Tensor:
-        """Decode (..., 5 + nc) logits, given the (x, y) of their cells and their anchors in cells.
+    def decode(self, logits: Tensor, positions: Tensor, anchors: Tensor, scale: int) -> Tensor:
+        """Decode a scale's (..., 5 + nc) logits, given the (x, y) of their cells and their anchors in cells.
 
         Exports trace this. So it creates no tensor, whose device a trace would record, and it slices, because
         OpenCV 4 cannot read ONNX's Split.
@@ -216,16 +220,18 @@ class Detect(nn.Module):
         logits = logits.float()
         probabilities = logits.sigmoid()
         centre = probabilities[..., CENTRE]
-        size = probabilities[..., SIZE]
         scores = probabilities[..., OBJECTNESS:]
+        scale_x_y = self.scale_x_y[scale]
+        if scale_x_y != 1:
+            centre = scale_x_y * centre - (scale_x_y - 1) / 2
         if self.darknet:
             size = logits[..., SIZE].clamp(max=self.max_size_logit).exp()
         else:
-            centre = 2 * centre - 0.5
-            size = (2 * size) ** 2
+            size = (2 * probabilities[..., SIZE]) ** 2
         if self.nc == 1:  # the class logit is never trained, so consumers that multiply by it must get 1
             scores = functional.pad(probabilities[..., OBJECTNESS:FIRST_CLASS], (0, 1), value=1.0)
 
+        stride = self.strides[scale]
         centre = (centre + positions) * stride
         size = size * (anchors.float() * stride)
         return torch.cat([centre, size, scores], -1)

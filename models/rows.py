@@ -10,7 +10,7 @@ from torch import nn
 from . import values
 from .activations import build_activation
 from .blocks import C3, SPP, SPPF, Bottleneck, Concat, Conv, Upsample
-from .darknet.blocks import DarknetConv, DarknetPool, Shortcut
+from .darknet.blocks import DarknetConv, DarknetPool, GroupedConcat, Shortcut
 from .shapes import MAX_CHANNELS, Shape
 
 Built = tuple[nn.Module, Shape]
@@ -220,6 +220,16 @@ def concat(sources: list[Shape], dimension: object = 1) -> Built:
     return Concat(), sources[0].with_channels(channels)
 
 
+def grouped_concat(sources: list[Shape], groups: object, group_id: object) -> Built:
+    groups = values.whole_number("groups", groups, 1, MAX_CHANNELS)
+    group_id = values.whole_number("group_id", group_id, 0, groups - 1)
+    _check_same_size("GroupedConcat", sources)
+    channels = [source.channels for source in sources]
+    if any(count % groups for count in channels):
+        raise ValueError(f"the channels of its inputs, {channels}, must be divisible by groups, {groups}")
+    return GroupedConcat(channels, groups, group_id), sources[0].with_channels(sum(channels) // groups)
+
+
 def shortcut(sources: list[Shape], activation: object) -> Built:
     if len(sources) != 2:
         raise ValueError("Shortcut adds two maps")
@@ -251,6 +261,7 @@ WEIGHTLESS: dict[str, Builder] = {
 # Modules that read several layers.
 JOINING: dict[str, Builder] = {
     "Concat": concat,
+    "GroupedConcat": grouped_concat,
     "Shortcut": shortcut,
 }
 BUILDERS = WITH_WIDTH | WEIGHTLESS | JOINING

@@ -20,7 +20,17 @@ MAX_SPEC_VALUES = 100_000
 MAX_SPEC_DEPTH = 16
 REQUIRED_KEYS = ("nc", "anchors", "backbone", "head")
 USUAL_OPTIONAL_KEYS = ("depth_multiple", "width_multiple", "activation", "flip")
-OPTIONAL_KEYS = (*USUAL_OPTIONAL_KEYS, "ch", "channel_multiple", "names", "inplace", "darknet", "branches")
+DARKNET_KEYS = ("stretch", "input_size", "scale_x_y", "new_coords", "diou_beta")
+OPTIONAL_KEYS = (
+    *USUAL_OPTIONAL_KEYS,
+    *DARKNET_KEYS,
+    "ch",
+    "channel_multiple",
+    "names",
+    "inplace",
+    "darknet",
+    "branches",
+)
 
 
 def locate_spec(cfg: str | Path) -> Path:

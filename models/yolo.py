@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from .blocks import Concat, Conv
 from .builder import IMAGE, build_layers
 from .darknet.blocks import Shortcut
+from .grey import in_channels
 from .head import Detect
 from .spec import plain_data, read_spec
 from .tta import augmented_views
@@ -79,6 +80,22 @@ class Model(nn.Module):
         """Whether a mirrored image shows the same classes. `flip: false` in the description says that it does not."""
         return bool(self.yaml.get("flip", True))
 
+    @property
+    def stretch(self) -> bool:
+        """Whether images are stretched to fill the input, and not letterboxed."""
+        return bool(self.yaml.get("stretch"))
+
+    @property
+    def aspect(self) -> float:
+        """The input's width over its height. It is 1 unless the description has an `input_size`, as a .cfg does."""
+        width, height = self.yaml.get("input_size", (1, 1))
+        return width / height
+
+    @property
+    def diou_beta(self) -> float | None:
+        """The exponent of DIoU suppression, which a .cfg's `nms_kind` asks for, or None for plain IoU."""
+        return self.yaml.get("diou_beta")
+
     def forward(
         self, images: Tensor, augment: bool = False, *, cells: Sequence[Tensor] | None = None, features: bool = False
     ) -> Any:
@@ -86,6 +103,7 @@ class Model(nn.Module):
 
         Args:
             images: (batch, channels, height, width) RGB in 0..1. Both sides are multiples of `max_stride`.
+                A network with one channel takes grey, or RGB which it turns grey.
             augment: In evaluation, also run two shrunken views of the images, and pool the boxes.
             cells: The cells that the loss has matched, to compute the box and class logits only there.
             features: With `cells`, also return the inputs of the head, without gradients.
@@ -120,7 +138,7 @@ class Model(nn.Module):
     def features(self, images: Tensor) -> list[Tensor]:
         """Return the inputs of the head: one (batch, channels, height, width) map per scale."""
         *body_sources, head_sources = self.sources
-        outputs = {IMAGE: images}
+        outputs = {IMAGE: in_channels(images, self.yaml["ch"])}
         for index, (layer, sources) in enumerate(zip(self.model, body_sources, strict=False)):
             inputs = [outputs[source] for source in sources]
             # Free the maps that no later layer reads.

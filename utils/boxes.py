@@ -76,3 +76,16 @@ def box_iou(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     intersections = box_intersections(first, second)
     unions = box_areas(first)[:, None] + box_areas(second) - intersections
     return intersections / np.maximum(unions, EPSILON)
+
+
+def box_diou(first: np.ndarray, second: np.ndarray, beta: float) -> np.ndarray:
+    """Return the IoU (n, m) of (n, 4) and (m, 4) xyxy boxes, less a penalty for the distance of their centres.
+
+    The penalty is that distance over the diagonal of the box around both, squared and raised to the power of `beta`.
+    """
+    offsets = xyxy_to_xywh(first)[:, None, CENTRE] - xyxy_to_xywh(second)[:, CENTRE]
+    top_left = np.minimum(first[:, None, TOP_LEFT], second[:, TOP_LEFT])
+    bottom_right = np.maximum(first[:, None, BOTTOM_RIGHT], second[:, BOTTOM_RIGHT])
+    squared_distances = np.square(offsets).sum(-1)
+    squared_diagonals = np.square(bottom_right - top_left).sum(-1)
+    return box_iou(first, second) - (squared_distances / np.maximum(squared_diagonals, EPSILON)) ** beta

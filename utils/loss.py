@@ -31,6 +31,7 @@ OTHER_BALANCE = (4.0, 1.0, 0.25, 0.06, 0.02)
 MAX_SCALES = len(OTHER_BALANCE)
 AUTOBALANCE_RATE = 0.0001
 AUTOBALANCE_STRIDE = 16  # the scale whose weight stays 1
+NEIGHBOUR_SCALE_X_Y = 2  # with less, a cell cannot reach every centre in the nearer half of its neighbour
 FINEST_STRIDE = 8.0  # assumed for a head that has no `stride`
 
 
@@ -76,6 +77,7 @@ class ComputeLoss:
         self.nc = int(head.nc)
         self.darknet: bool = getattr(head, "darknet", False)
         self._max_size_logit = find_attribute(model, "max_size_logit") if self.darknet else None
+        self.scale_x_y: Sequence[float] = getattr(head, "scale_x_y", [1 if self.darknet else 2] * self.nl)
         self.strides = _strides_of(head, self.nl)
 
         if hyp is None:
@@ -202,7 +204,8 @@ class ComputeLoss:
             The scalars `box`, `obj` and `cls`, with their gains and gradients, not multiplied by the batch size.
         """
         centre_logits, size_logits, _, class_logits = matched.float().split([2, 2, 1, self.nc], -1)
-        centres, sizes = decode_boxes(centre_logits, size_logits, matches.anchors, self._max_size_logit)
+        scale_x_y = _per_match(self.scale_x_y, matches)
+        centres, sizes = decode_boxes(centre_logits, size_logits, matches.anchors, self._max_size_logit, scale_x_y)
         true_centres, true_sizes = matches.boxes[:, None].chunk(2, -1)
         ciou = complete_iou(centres, sizes, true_centres, true_sizes)
         box_loss = ((1 - ciou) * matches.weights).sum()
@@ -295,7 +298,7 @@ class ComputeLoss:
             self.anchors.float(),
             grids,
             max_ratio=self.hyp["anchor_t"],
-            neighbours=not self.darknet,
+            neighbours=min(self.scale_x_y) >= NEIGHBOUR_SCALE_X_Y,
             nearest=self.hyp["nearest_anchor"] > 0,
         )
 
@@ -345,6 +348,16 @@ def _as_background(losses: Tensor, matches: Matches, scale: int) -> Tensor:
     if matches.ignored is not None:
         losses = torch.where(matches.ignored[scale][:, None], 0, losses)
     return losses
+
+
+def _per_match(per_scale: Sequence[float], matches: Matches) -> float | Tensor:
+    """Return each match's value, (k, 1, 1), or the one value that all scales share."""
+    if len(set(per_scale)) == 1:
+        return per_scale[0]
+    parts = []
+    for value, cells in zip(per_scale, matches.cells, strict=True):
+        parts.append(matches.boxes.new_full((len(cells), 1, 1), value))
+    return torch.cat(parts)
 
 
 def _strides_of(head: object, scales: int) -> list[float]:

@@ -16,17 +16,17 @@ MIN_FOCAL_ERROR = 1e-12
 
 
 def decode_boxes(
-    centre_logits: Tensor, size_logits: Tensor, anchors: Tensor, max_size_logit: float | None
+    centre_logits: Tensor, size_logits: Tensor, anchors: Tensor, max_size_logit: float | None, scale_x_y: float | Tensor
 ) -> tuple[Tensor, Tensor]:
     """Return (..., 2) centres relative to the cell, and sizes in the unit of the (..., 2) anchors.
 
-    Only a Darknet head has a `max_size_logit`. Its sizes are exponential, and its centres stay within the cell.
+    Only a Darknet head has a `max_size_logit`. Its sizes are exponential. `scale_x_y` is the width, in cells,
+    of the range of a centre.
     """
+    centres = scale_x_y * centre_logits.sigmoid() - (scale_x_y - 1) / 2
     if max_size_logit is not None:
-        centres = centre_logits.sigmoid()
         anchor_multiples = size_logits.clamp(max=max_size_logit).exp()
     else:
-        centres = 2 * centre_logits.sigmoid() - 0.5
         anchor_multiples = (2 * size_logits.sigmoid()).square()
     return centres, anchor_multiples * anchors
 

@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .boxes import box_iou, box_sizes, xywh_to_xyxy, xyxy_to_ltwh
+from .boxes import box_diou, box_iou, box_sizes, xywh_to_xyxy, xyxy_to_ltwh
 from .columns import Decoded
 
 LabelMode = Literal["best", "each", "together"]
@@ -58,6 +58,7 @@ class Suppression:
     labels: LabelMode = "best"
     max_det: int = 300
     near_miss_conf: float | None = None  # look for a near miss down to this confidence
+    diou_beta: float | None = None  # if given, boxes are compared by `box_diou` and not by their IoU
 
     @property
     def min_conf(self) -> float:
@@ -105,6 +106,11 @@ class Suppression:
             near_miss = self._near_miss(boxes[unlabelled], scores[unlabelled], boxes[kept.box_indices])
         return Detections(rows.astype(np.float32), scores[kept.box_indices], kept.truncated, near_miss)
 
+    def _overlaps(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        if self.diou_beta is None:
+            return box_iou(first, second)
+        return box_diou(first, second, self.diou_beta)
+
     def _near_miss(self, boxes: np.ndarray, scores: np.ndarray, detected: np.ndarray) -> float:
         """Return the best confidence among boxes below the threshold that no `detected` box would have suppressed."""
         if self.classes is not None:
@@ -113,7 +119,7 @@ class Suppression:
         for index in np.argsort(-confidences):
             if confidences[index] <= self.min_conf:
                 break
-            if not (box_iou(boxes[[index]], detected) > self.iou).any():
+            if not (self._overlaps(boxes[[index]], detected) > self.iou).any():
                 return float(confidences[index])
         return 0.0
 
@@ -127,7 +133,7 @@ class Suppression:
             best_pairs = pairs[_highest(confidences, count)]
             box_indices, classes = np.divmod(best_pairs, scores.shape[1])
             groups = np.zeros_like(classes) if self.agnostic else classes
-            kept = _greedy_nms(boxes[box_indices], groups, self.iou)
+            kept = _greedy_nms(boxes[box_indices], groups, self.iou, self.diou_beta)
             truncated = len(kept) > self.max_det
             if truncated or count >= len(pairs):
                 kept = kept[: self.max_det]
@@ -145,7 +151,7 @@ class Suppression:
         while len(pending) and len(kept) < self.max_det:
             best, pending = pending[0], pending[1:]
             kept.append(best)
-            (overlaps,) = box_iou(boxes[[best]], boxes[pending])
+            (overlaps,) = self._overlaps(boxes[[best]], boxes[pending])
             rivals = np.flatnonzero(overlaps > self.iou)
             if not self.agnostic:
                 shares_a_label = (has_label[pending[rivals]] & has_label[best]).any(1)
@@ -177,7 +183,7 @@ def _highest(values: np.ndarray, count: int) -> np.ndarray:
     return contenders[order[:count]]
 
 
-def _greedy_nms(boxes: np.ndarray, groups: np.ndarray, max_iou: float) -> np.ndarray:
+def _greedy_nms(boxes: np.ndarray, groups: np.ndarray, max_iou: float, diou_beta: float | None = None) -> np.ndarray:
     """Return the survivors among (n, 4) xyxy boxes, given best first. A box suppresses only within its group."""
     # OpenCV's NMS is as quick as torchvision's, whose import takes longer than a small job does.
     rectangles = xyxy_to_ltwh(boxes).astype(np.float64)
@@ -187,9 +193,23 @@ def _greedy_nms(boxes: np.ndarray, groups: np.ndarray, max_iou: float) -> np.nda
     by_group = groups.argsort(kind="stable")
     group_starts = np.flatnonzero(np.diff(groups[by_group])) + 1
     for members in np.split(by_group, group_starts):  # one call for all groups would compare all pairs
-        kept = cv2.dnn.NMSBoxes(rectangles[members], priorities[members], 0, max_iou)  # type: ignore[arg-type]
+        if diou_beta is None:
+            kept = cv2.dnn.NMSBoxes(rectangles[members], priorities[members], 0, max_iou)  # type: ignore[arg-type]
+        else:
+            kept = _diou_nms(boxes[members], max_iou, diou_beta)
         survives[members[list(kept)]] = True
     return np.flatnonzero(survives)
+
+
+def _diou_nms(boxes: np.ndarray, max_diou: float, beta: float) -> list[int]:
+    pending = np.arange(len(boxes))
+    kept = []
+    while len(pending):
+        best, pending = pending[0], pending[1:]
+        kept.append(best)
+        (overlaps,) = box_diou(boxes[[best]], boxes[pending], beta)
+        pending = pending[overlaps <= max_diou]
+    return kept
 
 
 def dense_candidates(decoded: Tensor, min_objectness: float) -> tuple[Tensor, Tensor]:

@@ -11,7 +11,7 @@ from ...utils.boxes import xywh_to_xyxy, xyxy_to_xywh
 from ...utils.columns import Label
 from ..dataset import Dataset, Kind
 from ..hyp import Hyp
-from ..letterbox import PADDING
+from ..letterbox import PADDING, SQUARE_LETTERBOX, Fit
 from .annotations import Annotations
 from .mosaic import MOSAIC_TILES, WHOLE_IMAGE, crops_around_objects, mosaic_tiles, single_tile
 from .warp import draw_tile, scale_and_shift, transform_boxes, visible_boxes
@@ -42,6 +42,7 @@ class Augmenter:
     dataset: Dataset
     hyp: Hyp
     image: Callable[[int], np.ndarray]  # returns the pixels of the dataset's image with this index
+    fit: Fit = SQUARE_LETTERBOX
 
     def __call__(self, sources: Sequence[int], mosaic: bool, rng: np.random.Generator, out: np.ndarray) -> Annotations:
         """Draw into `out`, (height, width, 3) uint8, and return what it shows.
@@ -117,10 +118,11 @@ class Augmenter:
         rng: np.random.Generator,
     ) -> tuple[np.ndarray, np.ndarray]:
         """Return the tiles' matrices into the scene, (n, 3, 3), and their crops, (n, 4)."""
-        side = limits.max()
-        sizes = self.dataset.sizes[list(sources)]
-        sizes = sizes * (side / sizes.max(axis=1, keepdims=True))
-        centre = rng.uniform(-side / 2, side / 2, size=2)
+        width, height, _, _ = limits.tolist()
+        if self.fit == SQUARE_LETTERBOX:  # with --rect, the canvas is only a part of the input
+            width = height = max(width, height)
+        sizes = self.fit.scaled_exactly(self.dataset.sizes[list(sources)], (width, height))
+        centre = rng.uniform((-width / 2, -height / 2), (width / 2, height / 2))
         crops = np.tile(WHOLE_IMAGE, (len(sources), 1))
         if len(sources) == 1:
             return single_tile(sizes), crops

@@ -1,6 +1,7 @@
 """A split's images at training size: decoded on demand, or once into a file that every worker and rank maps."""
 
 import hashlib
+import math
 import os
 import shutil
 import tempfile
@@ -18,7 +19,7 @@ from ...utils.files import cache_folder
 from ...utils.process import memory_limit
 from ..dataset import Dataset
 from ..images import DECODER_VERSION, read_image
-from ..letterbox import resize, scaled_size
+from ..letterbox import SQUARE_LETTERBOX, Fit, resize, scaled_size
 from ..pixels import RGB_CHANNELS
 
 MAX_SHARE_OF_FREE_SPACE = 0.7
@@ -30,13 +31,17 @@ DIGEST_LENGTH = 16
 class Images:
     """`images[i]` is image i as (height, width, 3) uint8 RGB, reduced so that its longest side is at most `imgsz`.
 
+    If `fit` stretches, each side is reduced on its own, to that of the input.
     To cache them, `allocate` a file, `fill` it, `keep` it if it is on the disk, and `use` it.
     """
 
-    def __init__(self, dataset: Dataset, imgsz: int) -> None:
+    def __init__(self, dataset: Dataset, imgsz: int, fit: Fit = SQUARE_LETTERBOX) -> None:
         self.dataset = dataset
         self.imgsz = imgsz
+        self.fit = fit
         self.sizes = dataset.sizes.astype(np.int64)
+        if fit.stretch:
+            self.sizes = np.minimum(self.sizes, fit.input_size(imgsz))
         is_too_large = self.sizes.max(axis=1) > imgsz
         for index in np.flatnonzero(is_too_large):
             self.sizes[index] = scaled_size(self.sizes[index].tolist(), (imgsz, imgsz))
@@ -63,7 +68,11 @@ class Images:
         return self.__dict__ | {"_mapped": None, "_ram_file_owner": None}
 
     def _decode(self, index: int) -> np.ndarray:
-        pixels = read_image(Path(self.dataset.paths[index]), longest_side=self.imgsz)
+        longest_side = self.imgsz
+        if self.fit.stretch:  # the side that is reduced less must keep its detail
+            original = self.dataset.sizes[index]
+            longest_side = math.ceil(original.max() * (self.sizes[index] / original).max())
+        pixels = read_image(Path(self.dataset.paths[index]), longest_side)
         width, height = self.sizes[index].tolist()
         return resize(pixels, (width, height))
 
@@ -73,7 +82,8 @@ class Images:
         stamps = []
         for status in map(os.stat, paths):
             stamps.append((status.st_size, status.st_mtime_ns, status.st_ctime_ns))  # a copy may keep its mtime
-        files = _digest((paths, self.imgsz))
+        size = self.fit.input_size(self.imgsz) if self.fit.stretch else self.imgsz
+        files = _digest((paths, size))
         state = _digest((DECODER_VERSION, stamps))
         return _disk_folder() / f"{files}-{state}.rgb"
 

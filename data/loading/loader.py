@@ -63,7 +63,7 @@ class BatchMaker(torch.utils.data.Dataset[list[Batch | PipedBatch] | InputError]
 
     def make(self, pool: Pool) -> Iterator[Batch]:
         decode_once = cache(self.images.__getitem__)
-        augment = Augmenter(self.dataset, self.hyp, decode_once)
+        augment = Augmenter(self.dataset, self.hyp, decode_once, fit=self.images.fit)
         for plan in pool:
             pixels = empty_images(len(plan.keys), plan.canvas)
             pictures = []

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..dataset import Dataset
-from ..letterbox import padded_size, scaled_size
+from ..letterbox import SQUARE_LETTERBOX, Fit, padded_size
 from .augment import SOURCES_PER_IMAGE
 
 POOL_SIZE = 64  # images that are each other's mosaic partners, so that each is decoded once and not four times
@@ -61,6 +61,7 @@ class Sampler:
     image_weights: bool = False
     rank: int = 0
     ranks: int = 1
+    fit: Fit = SQUARE_LETTERBOX
 
     def __len__(self) -> int:
         """The number of batches per epoch."""
@@ -124,12 +125,12 @@ class Sampler:
         return sides.clip(min=2 * self.stride).tolist()
 
     def _canvas(self, images: np.ndarray, side: int) -> tuple[int, int]:
-        """Return the (width, height) of a batch: a square, or with `rect` the smallest size that holds its images."""
-        square = (side, side)
+        """Return the (width, height) of a batch: the input's, or with `rect` the smallest that holds its images."""
+        limit = self.fit.input_size(side)
         if not self.rect:
-            return padded_size(square, self.stride)
+            return padded_size(limit, self.stride)
         sizes = self.dataset.sizes[images].tolist()
-        scaled_sizes = [scaled_size(size, square) for size in sizes]
+        scaled_sizes = [self.fit.scaled(size, limit) for size in sizes]
         width, height = np.max(scaled_sizes, axis=0)
         return padded_size((width, height), self.stride)
 

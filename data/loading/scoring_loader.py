@@ -11,7 +11,7 @@ from torch import Tensor
 from ...utils.boxes import xywh_to_xyxy, xyxy_to_xywh
 from ...utils.columns import Label
 from ..dataset import Dataset, Kind
-from ..letterbox import Letterbox, padded_size, scaled_size
+from ..letterbox import Letterbox, padded_size
 from .annotations import Annotations, Batch, Collator
 from .image_cache import Images
 from .loader import empty_images
@@ -36,7 +36,7 @@ class ScoringLoader:
     """Batches of the images with these `indices`, or of all. The images of a batch have the same canvas.
 
     An image is scaled to `images.imgsz` and gets half a stride of border, as in ultralytics/yolov3. If a fixed
-    (width, height) `canvas` is given, it is fitted into that.
+    (width, height) `canvas` is given, it is fitted into that. A stretched image fills its canvas.
     """
 
     def __init__(
@@ -55,7 +55,7 @@ class ScoringLoader:
         indices_by_canvas = defaultdict(list)
         for index in range(len(images.dataset)) if indices is None else indices:
             width, height = images.dataset.sizes[index].tolist()
-            letterbox = _letterbox((width, height), images.imgsz, stride, canvas)
+            letterbox = _letterbox((width, height), images, stride, canvas)
             self.letterboxes[index] = letterbox
             indices_by_canvas[letterbox.canvas].append(index)
 
@@ -90,10 +90,14 @@ class ScoringLoader:
         return ScoringBatch(indices, letterboxes, self._collate(pixels, pictures))
 
 
-def _letterbox(size: tuple[int, int], imgsz: int, stride: int, canvas: tuple[int, int] | None) -> Letterbox:
+def _letterbox(size: tuple[int, int], images: Images, stride: int, canvas: tuple[int, int] | None) -> Letterbox:
+    fit = images.fit
+    limit = fit.input_size(images.imgsz)
+    if fit.stretch:
+        canvas = canvas or padded_size(limit, stride)
     if canvas:
-        return Letterbox(size, scaled_size(size, canvas), canvas)
-    scaled = scaled_size(size, (imgsz, imgsz))
+        return Letterbox(size, fit.scaled(size, canvas), canvas)
+    scaled = fit.scaled(size, limit)
     return Letterbox(size, scaled, padded_size(scaled, stride, border=stride // 2))
 
 

@@ -28,6 +28,10 @@ class Metadata:
     nms_conf: float | None = None  # the thresholds of an export that has NMS built in
     nms_iou: float | None = None
     flip: bool = True  # whether a mirrored image shows the same classes
+    channels: int = 3  # RGB, or 1 for grey
+    stretch: bool = False  # whether images are stretched to fill the input, and not letterboxed
+    aspect: float = 1.0  # the input's width over its height
+    diou_beta: float | None = None  # the exponent of DIoU suppression, or None for plain IoU
     raw_head: dict[str, Any] | None = None  # how to decode a raw export's outputs; see `describe_head`
 
 

@@ -20,6 +20,7 @@ def describe_head(head: Detect) -> dict[str, Any]:
         "strides": [int(stride) for stride in head.strides],
         "anchors": anchors_in_pixels.tolist(),
         "box_encoding": "darknet" if head.darknet else "yolov5",
+        "scale_x_y": list(head.scale_x_y),
     }
 
 
@@ -30,8 +31,9 @@ def head_from(description: Mapping[str, Any], class_count: int) -> Detect:
             raise ValueError(f"its boxes are encoded as {description['box_encoding']!r}; upgrade yolov3 to run it")
         anchors = torch.tensor(description["anchors"]).flatten(1).tolist()
         strides = description["strides"]
+        darknet = description["box_encoding"] == "darknet"
         with torch.device("meta"):
-            return Detect(class_count, anchors, [1] * len(strides), strides, description["box_encoding"] == "darknet")
+            return Detect(class_count, anchors, [1] * len(strides), strides, darknet, description["scale_x_y"])
     except (KeyError, TypeError, IndexError, RuntimeError) as error:
         raise ValueError(f"its metadata is damaged: {error}") from error
 
@@ -66,20 +68,20 @@ class Decoder(nn.Module):
             cells = self.fixed_cells[scale] if self.fixed_cells else self._cells(*outputs.shape[2:])
             cell_count = cells.shape[0]
             logits = outputs.reshape(-1, self.anchor_count, self.column_count, cell_count).transpose(2, 3)
-            rows = self.decode(logits, cells, self.anchors[scale, :, None], self.strides[scale])
+            rows = self.decode(logits, cells, self.anchors[scale, :, None], scale)
             decoded.append(rows.reshape(-1, self.anchor_count * cell_count, self.column_count))
         return torch.cat(decoded, 1)
 
     def candidates(self, maps: Sequence[Tensor], min_objectness: float) -> tuple[Tensor, Tensor]:
         """Return the image indices (n,) and rows (n, 5 + nc) of the boxes above an objectness, and decode no others."""
         image_indices, rows = [], []
-        for outputs, anchors, stride in zip(maps, self.anchors, self.strides, strict=True):
+        for scale, (outputs, anchors) in enumerate(zip(maps, self.anchors, strict=True)):
             logits = outputs.unflatten(1, (self.anchor_count, self.column_count))
             objectness = logits[:, :, Decoded.OBJECTNESS].float().sigmoid()
             is_kept = ~(objectness <= min_objectness)  # NaN is kept, to be reported
             image, anchor, y, x = is_kept.nonzero(as_tuple=True)
             image_indices.append(image)
-            rows.append(self.decode(logits[image, anchor, :, y, x], torch.stack([x, y], 1), anchors[anchor], stride))
+            rows.append(self.decode(logits[image, anchor, :, y, x], torch.stack([x, y], 1), anchors[anchor], scale))
         return torch.cat(image_indices), torch.cat(rows)
 
     def _cells(self, rows: int, columns: int) -> Tensor:

@@ -7,6 +7,7 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
+from ...models.grey import GREY_CHANNELS, RGB_CHANNELS, in_channels
 from ...utils.boxes import xyxy_to_xywh
 from ...utils.columns import Decoded, Detection
 from ...utils.console import log
@@ -17,7 +18,6 @@ from .base import Metadata, Network
 from .decoding import Decoder, head_from
 
 CPU = torch.device("cpu")
-RGB_CHANNELS = 3
 CHANNELS_LAST = (0, 2, 3, 1)  # the permutations between the two layouts of a batch
 CHANNELS_FIRST = (0, 3, 1, 2)
 MAX_REASON_LENGTH = 300
@@ -63,7 +63,8 @@ class ExportedNetwork(Network):
         if metadata.raw_head:
             output_shape = None  # only this library writes such files, and it always names their classes
         _check_shapes(input_shape, output_shape)
-        self.batch_size, _, height, width = (_fixed_length(side) for side in input_shape)
+        self.batch_size, channels, height, width = (_fixed_length(side) for side in input_shape)
+        metadata.channels = channels or RGB_CHANNELS
         metadata.input_size = None
         if width and height:
             metadata.input_size = (width, height)
@@ -126,7 +127,7 @@ class ExportedNetwork(Network):
     def _run(self, batch: Tensor) -> list[Tensor]:
         """Run at most one batch. A short one is filled up with copies of its last image."""
         count = len(batch)
-        batch = batch.to(self.input_device, self.input_dtype)
+        batch = in_channels(batch, self.metadata.channels).to(self.input_device, self.input_dtype)
         if self.batch_size and count < self.batch_size:
             filler = batch[-1:].expand(self.batch_size - count, -1, -1, -1)
             batch = torch.cat([batch, filler])
@@ -168,11 +169,11 @@ def _fixed_length(side: int | str | None) -> int | None:
 
 
 def _check_shapes(input_shape: Shape, output_shape: Shape | None) -> None:
-    takes_images = len(input_shape) == 4 and input_shape[1] == RGB_CHANNELS
+    takes_images = len(input_shape) == 4 and input_shape[1] in (GREY_CHANNELS, RGB_CHANNELS)
     gives_rows = not output_shape or len(output_shape) == 3
     if not (takes_images and gives_rows):
         raise ValueError(
-            "an export maps (batch, 3, height, width) to (batch, boxes, 5 + classes), "
+            "an export maps (batch, 1 or 3, height, width) to (batch, boxes, 5 + classes), "
             f"but this one maps {list(input_shape)} to {output_shape}"
         )
 

@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from ...models.grey import GREY_CHANNELS, RGB_CHANNELS
 from ...models.tta import View, augmented_views
 from ...models.yolo import Model
 from ...utils.columns import Decoded
@@ -16,7 +17,7 @@ from ...utils.errors import InputError
 from ..devices import select_device
 from ..weights.locate import WeightsSource, check_cfg_is_used, is_darknet, locate_sources
 from .base import Network
-from .exported import CPU, RGB_CHANNELS
+from .exported import CPU
 from .members import check_input_sizes, merge_classes_of, merge_thresholds, name_classes, open_network, with_all_classes
 from .provenance import whole_run
 from .pytorch import TorchNetwork
@@ -40,6 +41,7 @@ class DetectMultiBackend(nn.Module):
         stride: The number that the sides of the input must be multiples of.
         imgsz: The longest side that the network was trained or exported at, or None.
         input_size: The (width, height) that a static export demands, or None.
+        stretch: Whether the network expects stretched images, and not letterboxed ones.
 
     Raises:
         InputError: If a file cannot be run.
@@ -93,7 +95,10 @@ class DetectMultiBackend(nn.Module):
         self.stride: int = max(metadata.stride for metadata in every)
         self.imgsz: int | None = first.metadata.imgsz
         self.input_size: tuple[int, int] | None = next(iter(fixed_sizes), None)
-        self.channels: int = RGB_CHANNELS if self.model is None else self.model.yaml["ch"]
+        self.channels: int = first.metadata.channels
+        self.stretch: bool = first.metadata.stretch
+        self.aspect: float = first.metadata.aspect
+        self.diou_beta: float | None = first.metadata.diou_beta
         self.dtype: torch.dtype = first.dtype
         self.fp16: bool = self.dtype == torch.float16
         self.pt: bool = all(isinstance(member, TorchNetwork) for member in self.members)
@@ -268,7 +273,8 @@ class DetectMultiBackend(nn.Module):
             _, height, width, channels = images.shape
         else:
             _, channels, height, width = images.shape
-        if channels != self.channels:
+        is_turned_grey = (channels, self.channels) == (RGB_CHANNELS, GREY_CHANNELS)
+        if channels != self.channels and not is_turned_grey:
             raise InputError(f"the network takes images with {self.channels} channels, not {channels}")
         if self.input_size not in (None, (width, height)):
             raise InputError(

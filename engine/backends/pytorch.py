@@ -44,6 +44,10 @@ def metadata_of(weights: Weights) -> Metadata:
         thresholds=weights.thresholds,
         run=weights.run,
         flip=weights.model.flip,
+        channels=weights.model.yaml["ch"],
+        stretch=weights.model.stretch,
+        aspect=weights.model.aspect,
+        diou_beta=weights.model.diou_beta,
     )
 
 

@@ -25,11 +25,15 @@ class ExportJob:
     model: Model  # fp32, on the CPU, in evaluation mode. A writer must not change it
     metadata: Metadata  # to be stored in the export
     options: ExportOptions
-    stem: str  # the source's file name, without its suffix
+    source: Path  # the weights
     size: tuple[int, int]  # the input's width and height
     precision: Precision
     device: torch.device
-    calibration: Sequence[ReadBatch] = ()  # for INT8: batches of `input_shape`, RGB in 0..1
+    calibration: Sequence[ReadBatch] = ()  # for INT8: batches of `input_shape` in 0..1
+
+    @property
+    def stem(self) -> str:
+        return self.source.stem
 
     @property
     def input_shape(self) -> tuple[int, int, int, int]:
@@ -67,6 +71,7 @@ class ExportFormat:
         converter_packages: The packages that only a converter's own process may import.
         int8_is_raw: Whether INT8 implies `--raw`, because nothing stays in floats to hold pixels beside probabilities.
         graph_suffix: For a folder, the suffix of the file in it that holds the graph.
+        destination: Chooses the path, for a format whose usual name may be that of the user's own files.
     """
 
     ending: str
@@ -78,6 +83,7 @@ class ExportFormat:
     converter_packages: tuple[str, ...] = ()
     int8_is_raw: bool = False
     graph_suffix: str | None = None
+    destination: Callable[[ExportJob], Path] | None = None
 
     def graph_files(self, path: Path) -> list[Path]:
         """Return the graphs of this format in a folder, or the path itself if it is one."""

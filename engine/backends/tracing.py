@@ -27,7 +27,7 @@ class Traceable(nn.Module):
         self.network = deepcopy(job.model).requires_grad_(False).fuse()
         head = self.network.head
         if head.nc == 1:
-            _make_the_class_certain(head)
+            make_the_class_certain(head)
         self.decoder = None if job.is_raw else Decoder(head, None if any_size else job.size)
         self.network.model[:-1].to(dtype)
         head.m.to(dtype)
@@ -43,7 +43,7 @@ class Traceable(nn.Module):
         return (self.decoder(maps),)
 
 
-def _make_the_class_certain(head: Detect) -> None:
+def make_the_class_certain(head: Detect) -> None:
     """The logit of a single class is never trained, but other programs that decode raw outputs multiply by it."""
     class_channels = slice(Decoded.FIRST_CLASS, None, head.no)
     for conv in head.m:

@@ -8,11 +8,11 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from ...data.letterbox import Letterbox, padded_size, scaled_size
+from ...data.letterbox import Letterbox, padded_size
 from ...utils.boxes import box_sizes
 from ...utils.class_lookup import find_classes
 from ...utils.nms import Detections, Suppression
-from ..backends.input_size import settle_input_size
+from ..backends.input_size import settle_fit, settle_input_size
 from ..backends.multi import DetectMultiBackend
 from ..devices import CPU_BATCH_PIXELS
 from ..options.detect import DetectOptions
@@ -40,6 +40,7 @@ class Detector:
         """`thresholds`, by class name or index, replace `options.conf_thres`; other classes get the default."""
         self.backend = backend
         self.size_limit = settle_input_size(options.imgsz, backend, backend.path, warn=False)
+        self.fit = settle_fit(options.stretch, backend.members)
         self.batch_size = options.batch_size or _default_batch_size(backend.device, self.size_limit)
         backend.check_iou(options.iou_thres)
         network = partial(backend.candidates, augment=options.augment)
@@ -48,7 +49,7 @@ class Detector:
     def prepare(self, image: np.ndarray) -> Prepared:
         """Fit (height, width, 3) uint8 RGB to the network. Any thread may call this."""
         height, width, _ = image.shape
-        scaled = scaled_size((width, height), self.size_limit)
+        scaled = self.fit.scaled((width, height), self.size_limit)
         canvas_size = self.backend.input_size or padded_size(scaled, self.backend.stride)
         letterbox = Letterbox((width, height), scaled, canvas_size)
         return Prepared(letterbox.draw(image), letterbox)
@@ -105,6 +106,7 @@ def _suppression(
         agnostic=options.agnostic_nms,
         labels="together" if multi_label else "best",
         max_det=options.max_det,
+        diou_beta=backend.diou_beta,
         near_miss_conf=_near_miss_confidence(backend, options),
     )
 

@@ -37,6 +37,7 @@ def load(
     max_det: int = DEFAULT_MAX_DETECTIONS,
     agnostic: bool = False,
     multi_label: bool | None = None,
+    stretch: bool | None = None,
 ) -> "Predictor":
     """Load a detector to call on images.
 
@@ -54,9 +55,10 @@ def load(
         max_det: Maximum number of boxes per image. `Results.truncated` says which images had more.
         agnostic: Whether boxes of different classes suppress each other too.
         multi_label: Whether to report every class of a box that is above its threshold. By default, as trained.
+        stretch: Whether to stretch images to fill the input, and not letterbox them. By default, as the model expects.
 
     Returns:
-        The model. The last six arguments are its attributes too, and can be changed later.
+        The model. The last seven arguments are its attributes too, and can be changed later.
 
     Raises:
         InputError: If the weights cannot be read, or a setting is wrong.
@@ -73,6 +75,7 @@ def load(
     model.classes = classes
     model.max_det = max_det
     model.agnostic = agnostic
+    model.stretch = stretch
     if multi_label is not None:
         model.multi_label = multi_label
     model._detector()  # a wrong setting is reported where it was made
@@ -83,7 +86,7 @@ class Predictor:
     """A detector to call on images. `load` makes one, and describes its settings.
 
     Attributes:
-        conf, iou, classes, max_det, agnostic, multi_label: The settings. A change applies from the next call.
+        conf, iou, classes, max_det, agnostic, multi_label, stretch: The settings. A change applies from the next call.
         model: The `DetectMultiBackend` that runs the network.
 
     Example:
@@ -94,7 +97,7 @@ class Predictor:
 
     # With slots, a misspelt setting is an error and not a new attribute that nothing reads.
     __slots__ = (
-        *("agnostic", "classes", "conf", "iou", "max_det", "model", "multi_label"),
+        *("agnostic", "classes", "conf", "iou", "max_det", "model", "multi_label", "stretch"),
         *("_amp", "_cfg", "_data", "_reported_max_det", "_weights"),
     )
 
@@ -121,6 +124,7 @@ class Predictor:
         self.max_det = DEFAULT_MAX_DETECTIONS
         self.agnostic = False
         self.multi_label: bool = self.model.multi_label
+        self.stretch: bool | None = None
         self._reported_max_det: int | None = None
 
     def __call__(self, ims: ImageSources, size: int | Sequence[int] | None = None, augment: bool = False) -> Results:
@@ -218,6 +222,7 @@ class Predictor:
     def _detector(self, size: int | Sequence[int] | None = None, augment: bool = False) -> Detector:
         settings: dict[str, object] = {
             "imgsz": size,
+            "stretch": self.stretch,
             "augment": augment,
             "iou_thres": self.iou,
             "max_det": self.max_det,

@@ -1,6 +1,6 @@
 """One model, ready to run over a split as val.py's options say."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -11,7 +11,7 @@ from ...data.loading.scoring_loader import ScoringLoader
 from ...utils.class_lookup import class_positions
 from ...utils.nms import Suppression
 from ...utils.process import usable_cores
-from ..backends.input_size import settle_input_size
+from ..backends.input_size import settle_fit, settle_input_size
 from ..backends.multi import DetectMultiBackend
 from ..detection.inference import Inference
 from ..devices import CPU_BATCH_PIXELS
@@ -33,6 +33,7 @@ class Runner:
     def __post_init__(self) -> None:
         self.name = self.backend.path.name if self.backend.path else "model"
         self.imgsz = max(settle_input_size(self.options.imgsz, self.backend, self.backend.path or self.name))
+        self.fit = settle_fit(self.options.stretch, self.backend.members)
         self.merges_classes = self.single_class and len(self.backend.names) > 1
 
     def loader(self, imgsz: int) -> ScoringLoader:
@@ -45,12 +46,14 @@ class Runner:
         threads = self.options.workers
         if threads is None:
             threads = min(usable_cores() // 2, MAX_DEFAULT_THREADS)
-        return ScoringLoader(Images(self.dataset, imgsz), batch_size, backend.stride, threads, backend.input_size)
+        images = Images(self.dataset, imgsz, self.fit)
+        return ScoringLoader(images, batch_size, backend.stride, threads, backend.input_size)
 
     def detect(self, suppression: Suppression, imgsz: int | None = None) -> list[np.ndarray]:
         """Return each image's (n, 6) x1, y1, x2, y2, confidence, class rows, in its own pixels."""
         self.backend.check_iou(suppression.iou)
         network = partial(self.backend.candidates, augment=self.options.augment)
+        suppression = replace(suppression, diou_beta=self.backend.diou_beta)
         inference = Inference(network, suppression, self.merges_classes)
         positions = None
         if not self.single_class:

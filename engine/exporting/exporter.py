@@ -13,11 +13,13 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import torch
 
+from ...data.letterbox import Fit
 from ...data.reading.fetching import downloads_allowed
+from ...models.grey import GREY_CHANNELS, RGB_CHANNELS
 from ...utils.console import log
 from ...utils.errors import InputError, as_input_error
 from ..backends.decoding import describe_head
-from ..backends.exported import CPU, RGB_CHANNELS
+from ..backends.exported import CPU
 from ..backends.formats import format_named, open_export
 from ..backends.input_size import settle_input_size
 from ..backends.provenance import shipped_run
@@ -53,8 +55,12 @@ class Exporter:
         weights = read_for_inference(self.source, options.cfg, options.data)
         self.model = weights.model.requires_grad_(False).eval()
         channels = self.model.yaml["ch"]
-        if channels != RGB_CHANNELS:
-            raise InputError(f"{self.source} takes {channels} channels; only RGB networks are exported")
+        if channels not in (GREY_CHANNELS, RGB_CHANNELS):
+            raise InputError(f"{self.source} takes {channels} channels; only RGB and grey networks are exported")
+        if options.nms and self.model.diou_beta is not None:
+            raise InputError(f"{self.source} has an nms_kind that compares boxes by DIoU, which --nms cannot do")
+        if options.stretch is not None:
+            self.model.yaml["stretch"] = options.stretch
         self.metadata = metadata_of(weights)
         self.size = settle_input_size(options.imgsz, self.metadata, self.source)
         self.metadata.imgsz = max(self.size)
@@ -64,7 +70,10 @@ class Exporter:
         self.lowest_confidence = float(np.min(confidence))
         if isinstance(confidence, list):
             self.metadata.thresholds = confidence
-        self.samples = choose_samples(options)
+        if self.metadata.stretch:
+            width, height = self.size
+            self.metadata.aspect = width / height
+        self.samples = replace(choose_samples(options), fit=Fit(self.metadata.stretch), channels=channels)
 
     def export(self, format_name: str) -> Path:
         """Write, check and save one format, and return its path."""
@@ -73,6 +82,8 @@ class Exporter:
         _check_fits(job)
         marker = "_int8" if job.precision == "int8" else ""
         destination = self.source.with_name(self.source.stem + marker + record.ending)
+        if record.destination:
+            destination = record.destination(job)
 
         # With NMS, the images may give no detection to compare, so the network is first checked without it.
         stages = [replace(job, metadata=self.metadata), job] if job.has_nms else [job]
@@ -103,7 +114,7 @@ class Exporter:
             model=self.model,
             metadata=metadata,
             options=options,
-            stem=self.source.stem,
+            source=self.source,
             size=self.size,
             precision=precision,
             device=self.device,

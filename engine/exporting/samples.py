@@ -8,9 +8,10 @@ import torch
 from torch import Tensor
 
 from ...data.images import read_image
-from ...data.letterbox import Letterbox, scaled_size
+from ...data.letterbox import SQUARE_LETTERBOX, Fit, Letterbox
 from ...data.reading.fetching import NotDownloadedError
 from ...data.reading.read import describe_dataset, read_dataset
+from ...models.grey import RGB_CHANNELS, in_channels
 from ...utils.console import log
 from ...utils.errors import InputError, NoLabelsError
 from ..backends.exported import CPU
@@ -26,15 +27,17 @@ class Samples:
     """Images of `--data` or, if there are none, a generated pattern."""
 
     paths: list[str]
+    fit: Fit = SQUARE_LETTERBOX
+    channels: int = RGB_CHANNELS
 
     def batch(self, start: int, count: int, size: tuple[int, int]) -> Tensor:
-        """Return (count, 3, height, width) in 0..1 for a `size` of (width, height). The images repeat if need be."""
+        """Return (count, channels, height, width) in 0..1 for a `size` of (width, height). The images may repeat."""
         if self.paths:
             paths = [self.paths[index % len(self.paths)] for index in range(start, start + count)]
-            images = torch.from_numpy(np.stack([_letterboxed(path, size) for path in paths]))
+            images = torch.from_numpy(np.stack([_fitted(path, size, self.fit) for path in paths]))
         else:
             images = pattern_images(count, size)
-        return network_input(images, CPU, torch.float32).contiguous()
+        return in_channels(network_input(images, CPU, torch.float32), self.channels).contiguous()
 
 
 def choose_samples(options: ExportOptions) -> Samples:
@@ -71,8 +74,8 @@ def pattern_images(count: int, size: tuple[int, int]) -> Tensor:
     return torch.from_numpy(images)
 
 
-def _letterboxed(path: str, size: tuple[int, int]) -> np.ndarray:
-    image = read_image(path, max(size))
+def _fitted(path: str, size: tuple[int, int], fit: Fit) -> np.ndarray:
+    image = read_image(path, None if fit.stretch else max(size))
     height, width = image.shape[:2]
-    letterbox = Letterbox((width, height), scaled_size((width, height), size), size)
+    letterbox = Letterbox((width, height), fit.scaled((width, height), size), size)
     return letterbox.draw(image)

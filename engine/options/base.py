@@ -16,6 +16,7 @@ DEFAULT_IMAGE_SIZE = 640
 MAX_IMAGE_SIZE = 16384
 DEVICE_TYPES = "str | int | torch.device"
 WEIGHTS_TYPES = "str | Path | torch.nn.Module | Predictor"
+STRETCH_HELP = "stretch images to fill the input, and do not letterbox them; without it, as the model expects"
 # An option has these other names in every command that has it.
 ALIASES = {
     "imgsz": ("img", "img_size"),

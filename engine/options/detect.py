@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from ...utils.errors import InputError
-from .base import MAX_IMAGE_SIZE, WEIGHTS_TYPES, RunOptions, check_half, check_sides, option
+from .base import MAX_IMAGE_SIZE, STRETCH_HELP, WEIGHTS_TYPES, RunOptions, check_half, check_sides, option
 
 DEFAULT_CONFIDENCE = 0.25
 DEFAULT_IOU = 0.45
@@ -40,6 +40,7 @@ class DetectOptions(RunOptions):
         low=1,
         high=MAX_IMAGE_SIZE,
     )
+    stretch: bool | None = option(None, STRETCH_HELP)
     conf_thres: float | str = option(
         DEFAULT_CONFIDENCE,
         "the confidence to exceed; for one per class, auto for those in best.pt, or val.py's thresholds.json",

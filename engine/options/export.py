@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ...utils.errors import InputError
-from .base import DEVICE_TYPES, MAX_IMAGE_SIZE, WEIGHTS_TYPES, Options, check_sides, flag, option
+from .base import DEVICE_TYPES, MAX_IMAGE_SIZE, STRETCH_HELP, WEIGHTS_TYPES, Options, check_sides, flag, option
 from .detect import DEFAULT_CONFIDENCE, DEFAULT_IOU, check_confidence
 from .formats import FORMAT_NAMES
 
@@ -31,6 +31,7 @@ class ExportOptions(Options):
         low=1,
         high=MAX_IMAGE_SIZE,
     )
+    stretch: bool | None = option(None, STRETCH_HELP)
     batch_size: int = option(1, "the number of images in a static input", low=1, high=1024)
     dynamic: bool = option(False, "take any batch size, height and width")
     device: str = option("cpu", "where the exports are run to check them", accepts=DEVICE_TYPES)

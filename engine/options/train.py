@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from ...utils.errors import InputError
-from .base import DEVICE_TYPES, MAX_IMAGE_SIZE, WEIGHTS_TYPES, RunOptions, option
+from .base import DEVICE_TYPES, MAX_IMAGE_SIZE, STRETCH_HELP, WEIGHTS_TYPES, RunOptions, option
 from .hyp_arguments import HypArguments, dicts_as_assignments
 
 DEMO_DEFAULTS = {"cfg": "yolov3-slim.yaml", "imgsz": 128, "epochs": 10, "cache": "ram"}
@@ -29,7 +29,9 @@ class TrainOptions(RunOptions):
     )
     epochs: int = option(100, "the number of passes over the training images", low=1)
     batch_size: int = option(16, "images per batch, over all devices; -1 fits it to the GPU", low=-1)
-    imgsz: int = option(640, "the side of a training image in pixels", low=32, high=MAX_IMAGE_SIZE)
+    imgsz: int = option(
+        640, "the longest side of a training image; a Darknet model has its own default", low=32, high=MAX_IMAGE_SIZE
+    )
     project: str = option("runs/train", "the folder that holds the runs")
     device: str = option(
         "",
@@ -59,6 +61,7 @@ class TrainOptions(RunOptions):
         None, "keep decoded images; without a value, in RAM", choices=("ram", "disk"), bare="ram"
     )
     rect: bool = option(False, "batch images of similar shape with little padding; turns mosaic off")
+    stretch: bool | None = option(None, STRETCH_HELP)
     multi_scale: bool = option(False, "vary each batch's size between 0.5 and 1.5 times --imgsz")
     noautoanchor: bool = option(False, "never refit the anchors to the data")
     skip_bad: bool = option(False, "leave out images whose files or labels are broken")

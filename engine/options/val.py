@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from ...utils.errors import InputError
-from .base import MAX_IMAGE_SIZE, WEIGHTS_TYPES, RunOptions, check_half, option
+from .base import MAX_IMAGE_SIZE, STRETCH_HELP, WEIGHTS_TYPES, RunOptions, check_half, option
 from .detect import check_confidence
 
 LOWEST_CONFIDENCE = 0.001
@@ -29,6 +29,7 @@ class ValOptions(RunOptions):
         low=32,
         high=MAX_IMAGE_SIZE,
     )
+    stretch: bool | None = option(None, STRETCH_HELP)
     task: str = option(
         "val", "the split to score; speed times val at detect's thresholds", choices=("val", "train", "test", "speed")
     )

@@ -1,5 +1,6 @@
 """From options, or a last.pt, to everything a run needs. Bad input is found here, before any file is written."""
 
+import math
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -30,6 +31,7 @@ from .setup.autoanchor import cover_unmatched, refit_anchors, trainable_sizes
 from .setup.initial_model import fix_first_layers, freeze, initialise, starting_weights, untrained_model
 from .setup.keeping import detected_classes, keep_classes
 from .setup.kept import KeptClasses
+from .setup.model_input import fit_of, settle_input
 from .setup.recipe import Job, Start, choose_hyp, class_weights, loss_hyp
 from .setup.splits import Splits, check_same_data, fingerprint, read_splits, use_demo
 from .setup.user_hyp import UserHyp
@@ -111,13 +113,15 @@ def prepare(options: TrainOptions, typed: dict[str, Any], world: World, saved: d
     if kept:
         fix_first_layers(model, kept.fork)
     pos_weights = class_weights(options, hyp, train)
-    loss = ComputeLoss(model, hyp=loss_hyp(hyp, pos_weights, model.head.nl, options.imgsz))
+    fit = fit_of(model)
+    mean_side = math.isqrt(math.prod(fit.input_size(options.imgsz)))
+    loss = ComputeLoss(model, hyp=loss_hyp(hyp, pos_weights, model.head.nl, mean_side))
     multi_label = _report_multi_label(train)
     _report_model(model, options.imgsz, world, dtype)
 
     self_training = SelfTraining.if_needed(train, options, dtype)
-    train_images = Images(self_training.dataset if self_training else train, options.imgsz)
-    val_images = Images(splits.val, options.imgsz)
+    train_images = Images(self_training.dataset if self_training else train, options.imgsz, fit)
+    val_images = Images(splits.val, options.imgsz, fit)
     if options.cache:
         cache_images(train_images, options.cache, world)
         cache_images(val_images, options.cache, world)
@@ -172,11 +176,9 @@ def _start_afresh(
 ) -> tuple[Hyp, Model]:
     """Return a new run's hyperparameters and model, and settle `options.imgsz` and `options.batch_size`."""
     model, transfer = untrained_model(options, weights, train.names, user_hyp.values.get("anchors", 0))
+    settle_input(model, options, weights)
     stride = model.max_stride
-    side = _round_up(max(options.imgsz, 2 * stride), stride)
-    if side != options.imgsz:
-        log.warning(f"--imgsz {options.imgsz} is raised to {side}: it must be a multiple of {stride}, and two at least")
-        options.imgsz = side
+    side = options.imgsz
     if options.batch_size == FIT_BATCH_SIZE:
         largest_side = side
         if options.multi_scale:
@@ -185,7 +187,7 @@ def _start_afresh(
 
     job = Job(len(train), options.epochs, options.batch_size, Start.of(transfer))
     hyp = choose_hyp(options, user_hyp, job)
-    labels = trainable_sizes(train, options.imgsz, stride)
+    labels = trainable_sizes(train, options.imgsz, stride, fit_of(model))
     if not options.noautoanchor:
         refit_anchors(model, labels, hyp, trained=job.start is Start.KNOWN)
     if Start.of(transfer) is not job.start:  # with new anchors, a trained head has to learn again

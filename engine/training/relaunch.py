@@ -105,8 +105,11 @@ def relaunch(options: TrainOptions, processes: int) -> Path:
 def as_arguments(options: TrainOptions) -> list[str]:
     """Return the command-line arguments that give the same options."""
     arguments = []
+    negatable = {declared.name for declared in options.declarations() if declared.optional}
     for name in sorted(options.given):
         value = getattr(options, name)
+        if value is False and name in negatable:
+            arguments.append(flag(f"no_{name}"))
         if value is None or value is False:
             continue
         if value is True:

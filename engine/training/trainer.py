@@ -305,6 +305,7 @@ def _build_sampler(setup: Setup, world: World) -> Sampler:
         image_weights=options.image_weights,
         rank=world.rank,
         ranks=world.size,
+        fit=setup.train.fit,
     )
 
 

@@ -1,5 +1,6 @@
 """Validation between epochs, shared out among the ranks."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -68,7 +69,7 @@ class Validation:
         self.loader = ScoringLoader(setup.val, batch_size, setup.stride, world.loader_threads, indices=own)
         self.supervision = Supervision(setup.loss, world.device, setup.val.dataset, setup.train.dataset)
         self.truths = truths_of(setup.val.dataset)
-        self.suppression = validation_suppression(setup.val.dataset)
+        self.suppression = replace(validation_suppression(setup.val.dataset), diou_beta=setup.model.diou_beta)
 
     @torch.no_grad()
     @cudnn_tuning(False)

@@ -20,7 +20,7 @@ from ...utils.errors import InputError, as_input_error
 from . import cfg_checkpoint
 from .checkpoint import Weights, empty_model, fill_model
 from .darknet_names import find_class_names
-from .sniffing import darknet_header_size
+from .sniffing import darknet_header, is_alexeyab_header
 
 VALUE_TYPE = np.dtype("<f4")
 # What Darknet appends to the .cfg's name when it saves weights.
@@ -46,15 +46,18 @@ def read_cfg(path: str | Path, for_training: bool = False) -> Cfg:
 
 def read_darknet(path: Path, cfg: str | None, names: list[str] | None, for_training: bool) -> Weights:
     """Read weights with their .cfg. Training also takes a backbone, or weights for another number of classes."""
-    header_size = darknet_header_size(path)
-    kind = "a checkpoint of the older, .cfg-based ultralytics/yolov3" if header_size is None else "Darknet weights"
+    header = darknet_header(path)
+    kind = "a checkpoint of the older, .cfg-based ultralytics/yolov3" if header is None else "Darknet weights"
     files = _Files(path, _locate_cfg(path, cfg, kind))
     spec, imgsz = read_cfg(files.cfg, for_training)
-    if header_size is None:
+    if header is None:
         values = cfg_checkpoint.read_values(path)
         cfg_checkpoint.pad_pools_with_zeros(spec)
     else:
-        values = _read_values(path, header_size)
+        values = _read_values(path, len(header))
+        if is_alexeyab_header(header) and "stretch" not in spec:
+            spec["stretch"] = True
+            log.info(f"{path.name} is from AlexeyAB's Darknet, so images are stretched unless `--no-stretch` is given")
 
     with as_input_error(files.cfg):
         model = empty_model(spec)

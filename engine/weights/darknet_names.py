@@ -50,6 +50,8 @@ def _only_fitting_names(weights: Path, cfg: Path, count: int) -> list[str] | Non
     paths = {*weights.parent.glob("[!.]*.names"), *cfg.parent.glob("[!.]*.names")}
     fitting = set()
     for path in sorted(paths):
+        if path.with_suffix(".weights").exists() and path.with_suffix(".cfg").exists():
+            continue  # it belongs to those, as an export's does
         try:
             names = read_names_file(str(path))
         except InputError as error:  # it may belong to another model

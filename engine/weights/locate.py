@@ -19,7 +19,7 @@ from .checkpoint import Weights, from_checkpoint, read_checkpoint
 from .darknet import read_cfg, read_darknet
 from .formats import export_format
 from .modules import is_backend, rebuild, unwrapped
-from .sniffing import darknet_header_size, is_cfg_checkpoint, pickled_classes
+from .sniffing import darknet_header, is_cfg_checkpoint, pickled_classes
 from .ultralytics import read_pickled_model
 
 WeightsSource = str | Path | Weights | nn.Module
@@ -113,7 +113,7 @@ def is_darknet(path: Path) -> bool:
     """Say whether a file holds only values, and needs a .cfg for its network and a list of class names."""
     if not path.is_file() or export_format(path):
         return False
-    return darknet_header_size(path) is not None or is_cfg_checkpoint(path)
+    return darknet_header(path) is not None or is_cfg_checkpoint(path)
 
 
 def read_weights(

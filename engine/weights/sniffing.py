@@ -9,6 +9,9 @@ import torch
 from ...utils.errors import InputError
 from .formats import export_format
 
+ORIGINAL_DARKNET_VERSION = (0, 2, 0)
+ALEXEYAB_VERSION = (0, 2, 5)
+
 _DARKNET_VERSION = struct.Struct("<3I")  # major, minor, revision
 _MAX_DARKNET_VERSION = 999
 _DARKNET_BYTES_READ = 4096
@@ -32,8 +35,8 @@ def _first_bytes(path: Path, count: int) -> bytes:
         raise InputError(f"{path}: {error.strerror}") from error
 
 
-def darknet_header_size(path: Path) -> int | None:
-    """Return the number of bytes before the values, or None if the file does not start as Darknet's do."""
+def darknet_header(path: Path) -> bytes | None:
+    """Return the bytes before the values, or None if the file does not start as Darknet's do."""
     start = _first_bytes(path, _DARKNET_BYTES_READ)
     if len(start) < _DARKNET_VERSION.size or not any(start):  # converters write version 0.0.0, but values follow
         return None
@@ -42,7 +45,12 @@ def darknet_header_size(path: Path) -> int | None:
         return None
     # The count of images seen follows. It has had 64 bits since version 0.2.
     count_bytes = 8 if (major, minor) >= (0, 2) else 4
-    return _DARKNET_VERSION.size + count_bytes
+    return start[: _DARKNET_VERSION.size + count_bytes]
+
+
+def is_alexeyab_header(header: bytes) -> bool:
+    """Say whether AlexeyAB's Darknet wrote it. That one stretches images by default, and the original letterboxes."""
+    return _DARKNET_VERSION.unpack_from(header) >= ALEXEYAB_VERSION
 
 
 def is_cfg_checkpoint(path: Path) -> bool:

@@ -1,9 +1,10 @@
 """The layers that a Darknet .cfg needs beyond those of model YAML."""
 
+import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from ..blocks import BATCH_NORM_MOMENTUM, Conv
+from ..blocks import BATCH_NORM_MOMENTUM, Concat, Conv
 
 DARKNET_BATCH_NORM_EPS = 1e-5
 
@@ -40,14 +41,32 @@ class DarknetPool(nn.Module):
         super().__init__()
         self.window = window
         self.stride = stride
+        self.is_padded = window % 2 == 0 and stride == 1
         # A repeated edge never changes a maximum.
         self.padding_mode = "constant" if zero_padded else "replicate"
         self.pool = nn.MaxPool2d(window, stride, (window - 1) // 2)
 
     def forward(self, x: Tensor) -> Tensor:
-        if self.window % 2 == 0 and self.stride == 1:
+        if self.is_padded:
             x = functional.pad(x, (0, 1, 0, 1), mode=self.padding_mode)
         return self.pool(x)
+
+
+class GroupedConcat(Concat):
+    """Cut the channels of each map into `groups` equal parts, and join only the parts numbered `group_id`."""
+
+    def __init__(self, channels: list[int], groups: int, group_id: int) -> None:
+        super().__init__()
+        self.groups = groups
+        self.group_id = group_id
+        self.widths = [count // groups for count in channels]
+
+    def forward(self, maps: list[Tensor]) -> Tensor:
+        parts = []
+        for x, width in zip(maps, self.widths, strict=True):
+            start = self.group_id * width
+            parts.append(x[:, start : start + width])  # OpenCV 4 cannot read ONNX's Split
+        return torch.cat(parts, 1)
 
 
 class Shortcut(nn.Module):

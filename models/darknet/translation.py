@@ -9,6 +9,7 @@ from typing import NamedTuple
 from ..shapes import MAX_CHANNELS
 from ..spec import Spec
 from .parser import Section, parse_sections
+from .yolo_sections import Yolo, describe_heads, read_yolo
 
 MAX_LAYERS = 2000
 MAX_WINDOW = 63
@@ -65,12 +66,6 @@ class _Convolution(NamedTuple):
     activation: str
 
 
-class _Head(NamedTuple):
-    layer: int  # the number of its convolution, which the [yolo] layer follows
-    classes: int
-    anchors: list[float]  # width, height, width, height, ... in pixels
-
-
 def translate_cfg(text: str, for_training: bool = False) -> Cfg:
     """Translate the text of a .cfg. `for_training` also refuses keys that only training would miss.
 
@@ -84,7 +79,7 @@ def translate_cfg(text: str, for_training: bool = False) -> Cfg:
         raise ValueError(f"a network has at most {MAX_LAYERS:,} layers, not {len(sections):,}")
 
     layers: list[_Layer] = []
-    heads: list[_Head] = []
+    heads: list[Yolo] = []
     for index, section in enumerate(sections):
         if for_training:
             _refuse_unfollowed_keys(section, index)
@@ -99,13 +94,8 @@ def translate_cfg(text: str, for_training: bool = False) -> Cfg:
         else:
             raise section.error(f"this layer is not supported, only {', '.join(_LAYERS)} and yolo")
 
-    spec = _spec(layers, heads)
-    spec["ch"] = net.integer("channels", 3, high=MAX_CHANNELS)
-    if not net.integer("flip", 1, low=0):
-        spec["flip"] = False
-    width = net.integer("width", 0, low=0, high=MAX_SIDE)
-    height = net.integer("height", 0, low=0, high=MAX_SIDE)
-    return Cfg(spec, max(width, height) or None)
+    spec = _spec(layers, heads) | _input_settings(net)
+    return Cfg(spec, max(spec.get("input_size", []), default=None))
 
 
 def _refuse_unfollowed_keys(section: Section, index: int) -> None:
@@ -120,7 +110,7 @@ def _refuse_unfollowed_keys(section: Section, index: int) -> None:
             )
 
 
-def _check_sources(section: Section, index: int, layer: _Layer, heads: list[_Head]) -> None:
+def _check_sources(section: Section, index: int, layer: _Layer, heads: list[Yolo]) -> None:
     for source in layer.sources:
         if source < 0:
             source += index
@@ -130,67 +120,50 @@ def _check_sources(section: Section, index: int, layer: _Layer, heads: list[_Hea
             raise section.error("the output of a [yolo] layer, or of the convolution before it, cannot be read")
 
 
-def _spec(layers: list[_Layer], heads: list[_Head]) -> Spec:
-    if not heads:
-        raise ValueError("it has no [yolo] layer, so it is not a YOLOv3 detector")
-    counts_per_head = {
-        "classes": [head.classes for head in heads],
-        "anchors": [len(head.anchors) // 2 for head in heads],
-    }
-    for what, counts in counts_per_head.items():
-        if len(set(counts)) > 1:
-            raise ValueError(f"every [yolo] layer needs the same number of {what}, but they have {counts}")
-
-    heads = sorted(heads, key=lambda head: sum(head.anchors))  # the loss weighs scales from the finest
-    head_sources = [head.layer for head in heads]
-    return {
-        "darknet": True,
-        "nc": heads[0].classes,
-        "anchors": [head.anchors for head in heads],
-        "backbone": [layer.as_row() for layer in layers],
-        "head": [[head_sources, 1, "Detect", ["nc", "anchors"]]],
-    }
+def _spec(layers: list[_Layer], heads: list[Yolo]) -> Spec:
+    spec, head_sources = describe_heads(heads)
+    spec["darknet"] = True
+    spec["backbone"] = [layer.as_row() for layer in layers]
+    spec["head"] = [[head_sources, 1, "Detect", ["nc", "anchors"]]]
+    return spec
 
 
-def _head(section: Section, sections: list[Section], index: int) -> _Head:
-    section.require("scale_x_y", 1)  # these two are YOLOv4's ways to decode boxes
-    section.require("new_coords", 0)
-    if "from" in section.settings:
-        raise section.error("from, which mixes the outputs of several layers, is not supported", "from")
-    classes = section.integer("classes")
-    anchors = _masked_anchors(section)
+def _input_settings(net: Section) -> Spec:
+    """Return what [net] says of the images. Without `letter_box`, the weights file decides whether to stretch them."""
+    settings: Spec = {"ch": net.integer("channels", 3, high=MAX_CHANNELS)}
+    if not net.integer("flip", 1, low=0):
+        settings["flip"] = False
+    if "letter_box" in net.settings:
+        settings["stretch"] = not net.integer("letter_box", low=0)
+    width = net.integer("width", 0, low=0, high=MAX_SIDE)
+    height = net.integer("height", 0, low=0, high=MAX_SIDE)
+    if width or height:
+        settings["input_size"] = [width or height, height or width]
+    return settings
 
+
+def _head(section: Section, sections: list[Section], index: int) -> Yolo:
+    """Read a [yolo] layer, and check the convolution before it."""
+    head = read_yolo(section, index)
     before = sections[index - 1]
     if index == 0 or _LAYERS.get(before.kind) is not _convolution:
         raise section.error("it must follow a [convolutional] layer")
+
     convolution = _read_convolution(before)
     filters = convolution.filters
-    if convolution != _Convolution(filters, 1, 1, 1, normalize=False, activation=ACTIVATIONS["linear"]):
-        raise before.error("before [yolo] it needs size=1, stride=1, activation=linear and no batch_normalize")
+    activation = "logistic" if head.new_coords else "linear"
+    if convolution != _Convolution(filters, 1, 1, 1, normalize=False, activation=ACTIVATIONS[activation]):
+        raise before.error(
+            f"before [yolo] with new_coords={int(head.new_coords)}, it needs size=1, stride=1, "
+            f"activation={activation} and no batch_normalize"
+        )
 
-    anchor_count = len(anchors) // 2
-    needed = anchor_count * (BOX_AND_OBJECTNESS + classes)
+    anchor_count = len(head.anchors) // 2
+    needed = anchor_count * (BOX_AND_OBJECTNESS + head.classes)
     if filters != needed:
-        reason = f"filters={filters}, but {anchor_count} anchors and classes={classes} need filters={needed}"
+        reason = f"filters={filters}, but {anchor_count} anchors and classes={head.classes} need filters={needed}"
         raise before.error(reason, "filters")
-    return _Head(index - 1, classes, anchors)
-
-
-def _masked_anchors(section: Section) -> list[float]:
-    """Return the widths and heights of the anchors that a [yolo] layer's mask picks."""
-    sides = section.numbers("anchors")
-    if len(sides) % 2 or min(sides) <= 0:
-        raise section.error("anchors takes pairs of positive width, height", "anchors")
-    pairs = list(zip(sides[0::2], sides[1::2], strict=True))
-    if "mask" not in section.settings:
-        return sides
-
-    picked: list[float] = []
-    for anchor in section.integers("mask"):
-        if not 0 <= anchor < len(pairs):
-            raise section.error(f"mask picks among the {len(pairs)} anchors, numbered from 0", "mask")
-        picked += pairs[anchor]
-    return picked
+    return head
 
 
 def _activation(section: Section, default: str) -> str:
@@ -208,8 +181,8 @@ def _read_convolution(section: Section) -> _Convolution:
     padding = section.integer("padding", 0, low=0)
     if section.integer("pad", 0, low=0):
         padding = size // 2
-    if 2 * padding + 1 != size:
-        raise section.error("a convolution needs an odd size and pad=1, or boxes would not line up with the image")
+    if padding != size // 2:
+        raise section.error("a convolution needs pad=1, or boxes would not line up with the image")
     return _Convolution(
         filters=section.integer("filters"),
         size=size,
@@ -232,8 +205,12 @@ def _maxpool(section: Section) -> _Layer:
     section.allow_only(("size", "stride", "padding", *FREEZING_KEYS))
     stride = section.integer("stride", 1, high=MAX_WINDOW)
     size = section.integer("size", stride, high=MAX_WINDOW)
-    section.require("padding", size - 1)
-    return _Layer([PREVIOUS], "DarknetPool", [size, stride])
+    padding = section.integer("padding", size - 1, low=0, high=size)  # of both sides together
+    if padding == size - 1:
+        return _Layer([PREVIOUS], "DarknetPool", [size, stride])
+    if padding % 2:
+        raise section.error(f"padding is an even number, or {size - 1}, not {padding}", "padding")
+    return _Layer([PREVIOUS], "nn.MaxPool2d", [size, stride, padding // 2])
 
 
 def _upsample(section: Section) -> _Layer:
@@ -244,9 +221,12 @@ def _upsample(section: Section) -> _Layer:
 
 
 def _route(section: Section) -> _Layer:
-    section.require("groups", 1)
-    section.allow_only(("layers", "groups", *FREEZING_KEYS))
+    section.allow_only(("layers", "groups", "group_id", *FREEZING_KEYS))
     sources = section.integers("layers")
+    groups = section.integer("groups", 1)
+    group_id = section.integer("group_id", 0, low=0, high=groups - 1)
+    if groups > 1:
+        return _Layer(sources, "GroupedConcat", [groups, group_id])
     if len(sources) == 1:
         return _identity(sources[0])
     return _Layer(sources, "Concat", [1])

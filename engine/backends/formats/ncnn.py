@@ -9,7 +9,7 @@ from torch import Tensor
 
 from ....utils.optional import require
 from ..converters import run_converter
-from ..exported import RGB_CHANNELS, ExportedNetwork, warn_unless_cpu
+from ..exported import ExportedNetwork, warn_unless_cpu
 from ..metadata import JSON_FILE, from_json, to_json
 from ..record import ExportFormat, ExportJob
 from ..tracing import Traceable, tracing
@@ -57,7 +57,7 @@ class NcnnNetwork(ExportedNetwork):
             raise ValueError("it is truncated, or is not an ncnn model that can run here")
 
         width, height = metadata.input_size or (None, None)
-        super().__init__(metadata, (1, RGB_CHANNELS, height, width), None, device, torch.float32)
+        super().__init__(metadata, (1, metadata.channels, height, width), None, device, torch.float32)
         self.net = net
         output_count = 1 if self.decoder is None else len(self.decoder.strides)
         self.output_names = [f"out{index}" for index in range(output_count)]

@@ -17,7 +17,7 @@ from ....utils.columns import Label
 from ....utils.console import log
 from ....utils.errors import InputError, counted, first_few
 from ....utils.metrics.thresholds import DEFAULT_THRESHOLD
-from ...backends.input_size import settle_input_size
+from ...backends.input_size import settle_fit, settle_input_size
 from ...backends.multi import DetectMultiBackend
 from ...classes import report_matching_by_order
 from ...options.train import TrainOptions
@@ -117,7 +117,8 @@ class Teachers:
             canvas=backend.input_size,
         )
         size = settle_input_size(None, backend, backend.path)
-        return labeller.label(Images(train, max(size)), train, wanted, self._world, find_missed=True)
+        images = Images(train, max(size), settle_fit(backend.stretch, backend.members))
+        return labeller.label(images, train, wanted, self._world, find_missed=True)
 
 
 def _report(labels: PseudoLabels, train: Dataset, wanted: np.ndarray) -> None:

@@ -8,6 +8,7 @@ import torch
 
 from ....data.dataset import Dataset
 from ....data.hyp import Hyp
+from ....data.letterbox import SQUARE_LETTERBOX, Fit
 from ....data.loading.warp import MIN_SIDE
 from ....models.yolo import Model
 from ....utils.anchors import AnchorFit, LabelSizes, fit_anchors_to_classes, judge_anchors
@@ -24,9 +25,9 @@ ADVISED_SIDE = 2 * MIN_SIDE
 ADVISED_PERCENTILE = 5
 
 
-def trainable_sizes(dataset: Dataset, imgsz: int, stride: int) -> LabelSizes:
+def trainable_sizes(dataset: Dataset, imgsz: int, stride: int, fit: Fit = SQUARE_LETTERBOX) -> LabelSizes:
     """Return the labels that the loader will keep. Report it if many are too small, and refuse if nearly all are."""
-    labels = dataset.label_sizes(imgsz)
+    labels = dataset.label_sizes(imgsz, fit)
     shorter_sides = labels.sizes.min(1)
     too_small = shorter_sides < MIN_SIDE
     class_shares = np.bincount(labels.classes, too_small) / np.bincount(labels.classes).clip(min=1)

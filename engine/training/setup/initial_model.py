@@ -9,6 +9,7 @@ from torch import nn
 from ....data.dataset import Dataset
 from ....data.hyp import Hyp
 from ....models.blocks import Bottleneck
+from ....models.grey import GREY_CHANNELS, RGB_CHANNELS
 from ....models.spec import is_cfg
 from ....models.yolo import Model
 from ....utils.anchors import anchor_recall
@@ -18,10 +19,10 @@ from ...options.train import TrainOptions
 from ...weights.checkpoint import Weights
 from ...weights.locate import build_model, check_cfg_is_used, locate_weights, read_weights
 from .autoanchor import anchors_in_pixels
+from .model_input import fit_of
 from .transfer import Transfer
 
 DEFAULT_CFG = "yolov3.yaml"
-RGB_CHANNELS = 3
 OBJECTNESS_PRIOR_RANGE = (1e-4, 0.1)
 MAX_CLASS_PRIOR = 0.9
 
@@ -40,8 +41,8 @@ def untrained_model(
     else:
         model = build_model(options.cfg or DEFAULT_CFG, len(names), anchors)
     channels = model.yaml["ch"]
-    if channels != RGB_CHANNELS:
-        raise InputError(f"{options.cfg or options.weights}: training reads RGB images, but `ch` is {channels}")
+    if channels not in (GREY_CHANNELS, RGB_CHANNELS):
+        raise InputError(f"{options.cfg or options.weights}: training reads RGB or grey images, but `ch` is {channels}")
     model.names = list(names)
     if not weights:
         return model, None
@@ -83,14 +84,16 @@ def initialise(model: Model, transfer: Transfer | None, options: TrainOptions, d
 def _set_priors(model: Model, dataset: Dataset, imgsz: int, max_ratio: float) -> None:
     """Start each objectness and class bias at how often it will be true, so that no steps go into learning that."""
     head = model.head
-    sizes = dataset.box_sizes(imgsz)
+    fit = fit_of(model)
+    width, height = fit.input_size(imgsz)
+    sizes = dataset.box_sizes(imgsz, fit)
     object_count = len(sizes)
     class_shares = (dataset.class_counts() + 1) / (object_count + 2)  # Laplace's rule, so that none is 0 or 1
     class_bias = torch.from_numpy(class_shares).clamp(max=MAX_CLASS_PRIOR).logit()
     for conv, anchors, stride in zip(head.m, anchors_in_pixels(model), head.strides, strict=True):
         matched_shares = np.array([anchor_recall(sizes, anchor[None], max_ratio) for anchor in anchors])
         matches_per_image = matched_shares * object_count / len(dataset)
-        matches_per_cell = matches_per_image / (imgsz / stride) ** 2
+        matches_per_cell = matches_per_image / (width * height / stride**2)
         objectness_prior = torch.from_numpy(matches_per_cell).clamp(*OBJECTNESS_PRIOR_RANGE)
 
         bias = conv.bias.view(head.na, head.no)

@@ -113,5 +113,6 @@ def _fitting_scales(source: Detect, head: Detect) -> dict[int, int]:
     return {scale: trained[kind] for scale, kind in enumerate(_scale_kinds(head)) if kind in trained}
 
 
-def _scale_kinds(head: Detect) -> list[tuple[float, int]]:
-    return [(stride, conv.in_channels) for stride, conv in zip(head.strides, head.m, strict=True)]
+def _scale_kinds(head: Detect) -> list[tuple[float, int, float]]:
+    widths = [conv.in_channels for conv in head.m]
+    return list(zip(head.strides, widths, head.scale_x_y, strict=True))

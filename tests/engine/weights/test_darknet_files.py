@@ -62,7 +62,7 @@ LAYERS = random_layers()
 
 
 def weights_bytes(layers=LAYERS, old_header=False):
-    header = struct.pack("<4i", 0, 1, 0, 64) if old_header else struct.pack("<3iq", 0, 2, 5, 64)
+    header = struct.pack("<4i", 0, 1, 0, 64) if old_header else struct.pack("<3iq", 0, 2, 0, 64)
     return header + b"".join(value.numpy().tobytes() for layer in layers for value in layer.values())
 
 
@@ -249,7 +249,11 @@ def test_a_cfg_as_people_save_it(path, saved):
     [
         ("classes=2", "classes=3", r"line \d+.*need filters=16"),
         ("[upsample]", "[reorg]", r"in \[reorg\]: this layer is not supported"),
-        ("num=4", "scale_x_y=1.05", "scale_x_y=1.05 is not supported"),
+        ("num=4", "scale_x_y=0", "scale_x_y takes one number above 0"),
+        ("num=4", "new_coords=1", "with new_coords=1, it needs .*activation=logistic"),
+        ("num=4", "nms_kind=cornersnms", "nms_kind is default, greedynms or diounms"),
+        ("layers = -4", "layers = -4\ngroups=3", "divisible by groups"),
+        ("layers = -4", "layers = -4\ngroups=2\ngroup_id=2", "group_id takes one number from 0 to 1"),
         ("groups=2", "xnor=1", "xnor is not supported"),
         ("groups=2", "share_index=0", "share_index is not supported"),
         ("from=-2", "from=-2\nalpha=0", "alpha=0 is not supported"),

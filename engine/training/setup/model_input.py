@@ -1,0 +1,35 @@
+"""The input that a run trains its model for: its size and shape, and whether images are stretched to it."""
+
+from ....data.letterbox import Fit, padded_size
+from ....models.yolo import Model
+from ....utils.console import log
+from ...options.train import TrainOptions
+from ...weights.checkpoint import Weights
+
+
+def fit_of(model: Model) -> Fit:
+    return Fit(model.stretch, model.aspect)
+
+
+def settle_input(model: Model, options: TrainOptions, weights: Weights | None) -> None:
+    """Settle `options.imgsz` and `options.stretch`, and note the result in the model's description, which is saved."""
+    spec = model.yaml
+    if options.stretch is not None:
+        spec["stretch"] = options.stretch
+    elif weights and weights.model.stretch:
+        spec.setdefault("stretch", True)
+    options.stretch = model.stretch
+
+    if "input_size" in spec and "imgsz" not in options.given:
+        options.imgsz = max(spec["input_size"])
+    stride = model.max_stride
+    side, _ = padded_size((max(options.imgsz, 2 * stride), stride), stride)
+    if side != options.imgsz:
+        log.warning(f"--imgsz {options.imgsz} is raised to {side}: it must be a multiple of {stride}, and two at least")
+        options.imgsz = side
+
+    width, height = padded_size(fit_of(model).input_size(side), stride)
+    if "input_size" in spec:
+        spec["input_size"] = [width, height]
+    if model.stretch or width != height:
+        log.info(f"Images are {'stretched' if model.stretch else 'letterboxed'} to {width}x{height} pixels")
