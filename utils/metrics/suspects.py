@@ -4,7 +4,6 @@ A model that was trained on mostly right labels learns the rule and not the slip
 Each score lies between 0 and 1, and says how firmly the model disagrees. It is not a probability.
 """
 
-import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence, Set
 from enum import Enum
@@ -19,6 +18,8 @@ from .truth import Truth, are_companions, companion_classes
 
 MIN_SCORE = 0.1
 CLEAR_LEAD = 0.5  # the rival class has about three times the confidence of the label
+STRICTNESS_RANGE = (0.5, 2.0)  # of the power that a lead is raised to
+TOP_QUANTILE = 0.9
 DOUBT = 0.02  # the confidence that counts for a label by itself, so that faint detections overturn nothing
 RIVALLING_SHARE = 0.5  # a label stands beside a detection if the model gives it this share of that one's confidence
 USUAL_QUANTILE = 0.1  # a class's usual support is what all but this share of its labels have
@@ -64,7 +65,7 @@ def find_suspects(truths: Sequence[Truth], detections: Sequence[np.ndarray]) -> 
             if tuple(seen.box) not in misplaced:
                 suspects.append(_doubt(evidence.image, seen, companions, usual_support))
 
-    suspects = _weigh_wrong_classes(suspects)
+    suspects = _weigh_wrong_classes(suspects, _top_confidence(images))
     listed = [suspect for suspect in suspects if suspect.score >= MIN_SCORE]
     return sorted(listed, key=lambda suspect: -suspect.score)
 
@@ -99,23 +100,31 @@ def _doubt(image: int, seen: SeenObject, companions: Companions, usual_support: 
     return max(spurious, other_class, key=lambda suspect: suspect.score)
 
 
-def _weigh_wrong_classes(suspects: Sequence[Suspect]) -> list[Suspect]:
-    """Turn each rival class's lead into a score, by how well the model tells the classes apart.
+def _weigh_wrong_classes(suspects: Sequence[Suspect], top_confidence: float) -> list[Suspect]:
+    """Turn each rival class's lead into a score, on the scale of the other kinds, whose scores are confidences.
 
-    A wrong label gives the right class a clear lead. A model that mixes classes up gives leads of every size, so many
-    narrow leads show that the clear ones are mostly its own mistakes too.
+    A wrong label gives the right class a clear lead. A model that mixes classes up gives leads of every size, so the
+    more narrow leads there are, the closer to 1 a lead must be to count.
     """
     leads = np.array([suspect.score for suspect in suspects if suspect.kind == Fault.WRONG_CLASS])
     clear = np.count_nonzero(leads >= CLEAR_LEAD)
-    overturned = np.count_nonzero(leads > 0)
-    trust = (clear + 1) / (overturned + 1)
+    narrow = np.count_nonzero(leads > 0) - clear
+    strictness = float(np.clip((narrow + 1) / (clear + 1), *STRICTNESS_RANGE))
 
     weighed = []
     for suspect in suspects:
         if suspect.kind == Fault.WRONG_CLASS and suspect.score > 0:
-            suspect = suspect._replace(score=trust * math.sqrt(suspect.score))
+            suspect = suspect._replace(score=top_confidence * suspect.score**strictness)
         weighed.append(suspect)
     return weighed
+
+
+def _top_confidence(images: Sequence[Evidence]) -> float:
+    """Return the confidence with which the model sees the clearest objects."""
+    confidences = [seen.strongest for evidence in images for seen in evidence.objects.values()]
+    if not confidences:
+        return 0.0
+    return float(np.quantile(confidences, TOP_QUANTILE))
 
 
 def _unlabelled_detections(evidence: Evidence, companions: Companions) -> Iterator[Suspect]:

@@ -42,6 +42,7 @@ class Subject(NamedTuple):
     split: str
     imgsz: int
     other_weights: str | None
+    thresholded: bool = False  # whether `--conf-thres` dropped the fainter detections before scoring
 
 
 class Box(NamedTuple):

@@ -39,6 +39,7 @@ def _subject(runner: Runner, rival: Runner | None) -> Subject:
         split=runner.options.task,
         imgsz=runner.imgsz,
         other_weights=_weights_title(rival) if rival else None,
+        thresholded=runner.options.sets_threshold,
     )
 
 

@@ -46,6 +46,15 @@ def read_rows(path):
     return ",".join(header), [[Path(image).stem, *rest] for image, *rest in rows]
 
 
+def test_the_summary_blames_a_given_threshold_for_the_objects_that_it_drops(run):
+    def summary(**options):
+        page = (run({"val": RIGHT | FAULTY}, report=True, **options).folder / "report.html").read_text()
+        return page.partition('<section id="summary">')[2].partition("</section>")[0]
+
+    assert "Try a lower --conf-thres" in summary(conf_thres=0.6)  # blue has a confidence of 0.5
+    assert "--conf-thres" not in summary()
+
+
 def test_the_tables_name_each_error_and_suspect(run):
     folder = run({"val": RIGHT | FAULTY}, report=True).folder
     header, errors = read_rows(folder / "errors.csv")

@@ -58,13 +58,21 @@ def test_the_firmest_come_first():
     assert [suspect.image for suspect in find_suspects(truths, detections)] == [1, 2, 0]
 
 
-def test_a_model_that_mixes_classes_up_is_believed_less_about_classes():
-    def first_kind(mixed_up):
-        truths = [truth([], []), truth([BOX], [0])] + [truth([BOX], [0])] * mixed_up
-        detections = [found([*BOX, 0.7, 0]), found([*BOX, 0.9, 1])] + [found([*BOX, 0.5, 1], [*BOX, 0.4, 0])] * mixed_up
-        return find_suspects(truths, detections)[0].kind.value
-
-    assert (first_kind(mixed_up=0), first_kind(mixed_up=5)) == ("wrong class", "missing")
+@pytest.mark.parametrize(
+    ("rival", "label", "mixed_up", "usual", "first"),
+    [
+        (0.6, 0.1, 0, 0.9, "wrong class"),
+        (0.6, 0.1, 5, 0.9, "missing"),  # the model often mixes classes up
+        (0.9, 0.01, 5, 0.9, "wrong class"),  # even such a model is believed where it has no doubt
+        (0.2, 0.0, 0, 0.2, "missing"),  # the model is never confident
+    ],
+)
+def test_a_wrong_class_ranks_by_how_far_the_model_can_judge(rival, label, mixed_up, usual, first):
+    on_labels = [found([*BOX, rival, 1], [*BOX, label, 0])]
+    on_labels += [found([*BOX, 0.5, 1], [*BOX, 0.4, 0])] * mixed_up
+    on_labels += [found([*BOX, usual, 0])] * 10
+    truths = [truth([], [])] + [truth([BOX], [0])] * len(on_labels)
+    assert find_suspects(truths, [found([*BOX, 0.6, 0]), *on_labels])[0].kind.value == first
 
 
 def test_a_missing_label_gets_the_box_that_the_detections_agree_on():
