@@ -57,7 +57,7 @@ def run(
         opset: ONNX: the operator set.
         nms: ONNX and OpenVINO: give final detections, (batch, `max_det`, 6), in place of all boxes.
         raw: give the plain outputs of the head's convolutions, which NPU toolchains want.
-        conf_thres: `nms`: the confidence to exceed, or auto for those in best.pt. Any export can hold val.py's
+        conf_thres: `nms`: the confidence to exceed, or auto for those in best.pt. Most exports can hold val.py's
             thresholds.json. Also called conf.
         iou_thres: `nms`: the IoU above which the weaker box is dropped. Also called iou.
         max_det: `nms`: the maximum number of detections per image.

@@ -44,7 +44,7 @@ class ExportOptions(Options):
     raw: bool = option(False, "give the plain outputs of the head's convolutions, which NPU toolchains want")
     conf_thres: float | str = option(
         DEFAULT_CONFIDENCE,
-        "--nms: the confidence to exceed, or auto for those in best.pt. Any export can hold val.py's thresholds.json",
+        "--nms: the confidence to exceed, or auto for those in best.pt. Most exports can hold val.py's thresholds.json",
         low=0,
         high=1,
     )

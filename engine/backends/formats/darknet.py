@@ -10,6 +10,7 @@ from pathlib import Path
 import torch
 
 from ....models.darknet.writing import write_network
+from ....utils.console import log
 from ....utils.errors import InputError, as_input_error
 from ...devices import select_dtype
 from ...weights.darknet import VALUE_TYPE, read_darknet
@@ -22,11 +23,14 @@ from ..tracing import make_the_class_certain
 SUFFIXES = (".weights", ".cfg", ".names")
 HEADER = struct.Struct("<3IQ")  # the version, and the number of images seen
 SIGNATURE = "# Exported by yolov3, which replaces these files only while they match this checksum: "
+LATER_KEYS = ("scale_x_y", "new_coords", "group_id")  # the original Darknet ignores them
 CHECKSUM_LENGTH = 16
 CHUNK_BYTES = 1 << 20
 
 
 def write_darknet(job: ExportJob, path: Path) -> None:
+    if isinstance(job.options.conf_thres, str):
+        raise InputError("Darknet's files cannot hold thresholds; leave out --conf-thres for --include darknet")
     names = job.metadata.names
     for name in names:
         if name.splitlines() != [name] or not name.strip():
@@ -49,6 +53,8 @@ def write_darknet(job: ExportJob, path: Path) -> None:
     path.with_suffix(".names").write_bytes("".join(f"{name}\n" for name in names).encode())
     cfg = network.cfg.encode()
     path.with_suffix(".cfg").write_bytes(_signature(path, cfg) + b"\n" + cfg)
+    if any(f"\n{key}=" in network.cfg for key in LATER_KEYS):
+        log.info("These files are for AlexeyAB's Darknet and OpenCV 4. The original Darknet would give wrong boxes")
 
 
 def open_darknet(path: Path, device: torch.device, amp: str) -> TorchNetwork:

@@ -168,8 +168,10 @@ def test_what_darknet_lacks_is_refused_by_name(tmp_path, rows, message):
     assert [file.name for file in tmp_path.iterdir()] == ["net.pt"]
 
 
-def test_a_name_with_a_line_break_is_refused(tmp_path):
+def test_what_the_files_cannot_hold_is_refused(tmp_path):
     model = network(EVERY_MODULE[:2])
+    with pytest.raises(InputError, match="cannot hold thresholds"):
+        exported(model, tmp_path, "darknet", {"thresholds": [0.3, 0.4]}, conf_thres="auto")
     model.names = ["a", "b\nc"]
     with pytest.raises(InputError, match="one class per line"):
         exported(model, tmp_path, "darknet")
