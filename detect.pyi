@@ -30,6 +30,7 @@ def run(
     classes: str | Path | int | Sequence[str | Path | int] | None = None,
     agnostic_nms: bool = False,
     multi_label: bool | None = None,
+    tile: bool | None = None,
     augment: bool = False,
     half: bool = False,
     batch_size: int | None = None,
@@ -78,6 +79,7 @@ def run(
         classes: keep only these classes, by name or else by index.
         agnostic_nms: let boxes of different classes suppress each other.
         multi_label: report every class of a box that is over its threshold; without it, as the model was trained.
+        tile: also look at large images in full-resolution tiles of `imgsz`; without it, as the model was trained.
         augment: also look at each image flipped and at smaller scales.
         half: the same as `amp` fp16.
         batch_size: the maximum number of images per batch; without it, what suits the device. Also called batch.

@@ -40,6 +40,7 @@ def run(
     image_weights: bool = False,
     label_smoothing: float | None = None,
     cache: Literal["ram", "disk"] | bool | None = None,
+    tile: bool | None = None,
     rect: bool = False,
     stretch: bool | None = None,
     multi_scale: bool = False,
@@ -93,6 +94,7 @@ def run(
         image_weights: sample images with rare classes more often.
         label_smoothing: label smoothing, in place of the hyp file's value.
         cache: keep decoded images; without a value, in RAM.
+        tile: train on full-resolution tiles of `imgsz`, for large images with small objects; it implies `cache`.
         rect: batch images of similar shape with little padding; turns mosaic off.
         stretch: stretch images to fill the input, and do not letterbox them; without it, as the model expects.
         multi_scale: vary each batch's size between 0.5 and 1.5 times `imgsz`.

@@ -39,6 +39,7 @@ def run(
     max_det: int | None = None,
     workers: int | None = None,
     single_cls: bool = False,
+    tile: bool | None = None,
     augment: bool = False,
     half: bool = False,
     skip_bad: bool = False,
@@ -83,6 +84,7 @@ def run(
         max_det: the maximum number of detections per image; without it, 300, or more for crowded images.
         workers: threads that read images; without it, as many as the cores allow.
         single_cls: treat every object and detection as one class.
+        tile: also look at large images in full-resolution tiles of `imgsz`; without it, as the model was trained.
         augment: test-time scaling and flipping.
         half: the same as `amp` fp16.
         skip_bad: leave out images whose files or labels are broken.

@@ -78,6 +78,11 @@ class Letterbox:
     scaled: tuple[int, int]
     canvas: tuple[int, int]
 
+    @classmethod
+    def unchanged(cls, size: tuple[int, int]) -> "Letterbox":
+        """Return the letterbox of an image that is its own canvas."""
+        return cls(size, size, size)
+
     @property
     def padding(self) -> tuple[int, int]:
         """The width and height of the canvas that the image leaves empty."""

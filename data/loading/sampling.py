@@ -62,10 +62,12 @@ class Sampler:
     rank: int = 0
     ranks: int = 1
     fit: Fit = SQUARE_LETTERBOX
+    draws: np.ndarray | None = None  # (images,) how often an epoch shows each on average, if that is not once
 
     def __len__(self) -> int:
         """The number of batches per epoch."""
-        return math.ceil(len(self.dataset) / self.batch_size)
+        images = len(self.dataset) if self.draws is None else max(round(self.draws.sum()), 1)
+        return math.ceil(images / self.batch_size)
 
     def pools(self, epoch: int, first_batch: int = 0) -> Iterator[list[BatchPlan]]:
         """Yield an epoch's batches from `first_batch` on, in pools whose batches use the same images."""
@@ -97,7 +99,7 @@ class Sampler:
     def _batches(self, rng: np.random.Generator) -> np.ndarray:
         """Return (batches, batch_size) image indices. Repeats fill the last batch, as a tiny one harms BatchNorm."""
         total = len(self) * self.batch_size
-        if self.image_weights:
+        if self.image_weights or self.draws is not None:
             order = self._weighted_order(total, rng)
         else:
             order = np.resize(rng.permutation(len(self.dataset)), total)
@@ -110,11 +112,19 @@ class Sampler:
     def _weighted_order(self, total: int, rng: np.random.Generator) -> np.ndarray:
         """Draw `total` images by systematic sampling. Independent draws would miss a third of the images."""
         shuffled = rng.permutation(len(self.dataset))
-        cumulative = image_probabilities(self.dataset)[shuffled].cumsum()
+        cumulative = self._probabilities()[shuffled].cumsum()
         evenly_spaced = (np.arange(total) + rng.random()) / total
         drawn = np.searchsorted(cumulative, evenly_spaced)
         drawn = drawn.clip(max=len(shuffled) - 1)
         return rng.permutation(shuffled[drawn])
+
+    def _probabilities(self) -> np.ndarray:
+        if self.draws is None:
+            return image_probabilities(self.dataset)
+        weights = self.draws
+        if self.image_weights:
+            weights = weights * image_probabilities(self.dataset)
+        return weights / weights.sum()
 
     def _longest_sides(self, rng: np.random.Generator) -> list[int]:
         """Return the longest side of each batch's images, before it is rounded up to the stride."""

@@ -36,7 +36,8 @@ class ScoringLoader:
     """Batches of the images with these `indices`, or of all. The images of a batch have the same canvas.
 
     An image is scaled to `images.imgsz` and gets half a stride of border, as in ultralytics/yolov3. If a fixed
-    (width, height) `canvas` is given, it is fitted into that. A stretched image fills its canvas.
+    (width, height) `canvas` is given, it is fitted into that. A stretched image fills its canvas. With `tiled`, an
+    image is left as it is, alone in its batch.
     """
 
     def __init__(
@@ -47,6 +48,7 @@ class ScoringLoader:
         threads: int,
         canvas: tuple[int, int] | None = None,
         indices: Iterable[int] | None = None,
+        tiled: bool = False,
     ) -> None:
         self.images = images
         self._collate = Collator(images.dataset)
@@ -55,12 +57,17 @@ class ScoringLoader:
         indices_by_canvas = defaultdict(list)
         for index in range(len(images.dataset)) if indices is None else indices:
             width, height = images.dataset.sizes[index].tolist()
-            letterbox = _letterbox((width, height), images, stride, canvas)
+            if tiled:
+                letterbox = Letterbox.unchanged((width, height))
+            else:
+                letterbox = _letterbox((width, height), images, stride, canvas)
             self.letterboxes[index] = letterbox
             indices_by_canvas[letterbox.canvas].append(index)
 
         class_scores_per_image = images.imgsz**2 // PIXELS_PER_BOX * len(images.dataset.names)
         batch_size = min(batch_size, max(MAX_CLASS_SCORES_PER_BATCH // class_scores_per_image, 1))
+        if tiled:
+            batch_size = 1
         self.batches: list[list[int]] = []
         for alike in indices_by_canvas.values():
             for start in range(0, len(alike), batch_size):

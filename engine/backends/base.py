@@ -33,6 +33,7 @@ class Metadata:
     aspect: float = 1.0  # the input's width over its height
     diou_beta: float | None = None  # the exponent of DIoU suppression, or None for plain IoU
     raw_head: dict[str, Any] | None = None  # how to decode a raw export's outputs; see `describe_head`
+    tile: bool = False  # whether it was trained on tiles of large images
 
 
 class Network(nn.Module, ABC):

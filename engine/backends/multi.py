@@ -42,6 +42,7 @@ class DetectMultiBackend(nn.Module):
         imgsz: The longest side that the network was trained or exported at, or None.
         input_size: The (width, height) that a static export demands, or None.
         stretch: Whether the network expects stretched images, and not letterboxed ones.
+        tile: Whether it, or any member of an ensemble, was trained on tiles. A call does not cut its input into tiles.
 
     Raises:
         InputError: If a file cannot be run.
@@ -103,6 +104,7 @@ class DetectMultiBackend(nn.Module):
         self.fp16: bool = self.dtype == torch.float16
         self.pt: bool = all(isinstance(member, TorchNetwork) for member in self.members)
         self.multi_label: bool = any(metadata.multi_label for metadata in every)
+        self.tile: bool = any(metadata.tile for metadata in every)
         self.thresholds: list[float] | None = merge_thresholds(self.members, self._positions, len(names))
         self._loaded_names = names  # a user may change `names`
         self._warned_of_iou = False

@@ -48,6 +48,7 @@ def metadata_of(weights: Weights) -> Metadata:
         stretch=weights.model.stretch,
         aspect=weights.model.aspect,
         diou_beta=weights.model.diou_beta,
+        tile=weights.tile,
     )
 
 

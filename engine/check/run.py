@@ -8,6 +8,7 @@ from ...data.layout.description import Description
 from ...data.reading.members import Member
 from ...data.reading.read import describe_datasets, scan_splits
 from ...data.reading.scanning import Scan
+from ...data.tiling import advice_on_tiles
 from ...models.anchors import anchors_per_scale
 from ...models.spec import is_cfg, read_spec
 from ...utils.errors import as_input_error
@@ -97,6 +98,8 @@ def _describe_first_split(report: Report, anchors: np.ndarray | None, options: C
     sizes = dataset.box_sizes(options.imgsz)
     lines = describe_objects(report, dataset)
     lines += describe_boxes(report, sizes, options.imgsz)
+    if advice := advice_on_tiles(dataset, options.imgsz):
+        report.warnings.append(advice)
     if anchors is not None:
         lines.append(describe_anchors(report, dataset, options.imgsz, anchors, options.cfg))
     return lines

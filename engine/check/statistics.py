@@ -78,7 +78,10 @@ def describe_boxes(report: Report, sizes: np.ndarray, imgsz: int) -> list[str]:
     """Describe the (objects, 2) widths and heights, which are in pixels at `imgsz`."""
     tiny = np.count_nonzero(sizes.min(axis=1) < TINY_BOX_PIXELS)
     if tiny:
-        report.warnings.append(f"boxes under {TINY_BOX_PIXELS} pixels across at this --imgsz: {tiny:,}")
+        report.warnings.append(
+            f"boxes under {TINY_BOX_PIXELS} pixels across at this --imgsz: {tiny:,}. They are not trained on, unless "
+            "a larger --imgsz or train.py's --tile keeps them larger"
+        )
 
     percentiles = np.percentile(sizes, [5, 50, 95], axis=0)
     low, median, high = (f"{width:.0f}x{height:.0f}" for width, height in percentiles)

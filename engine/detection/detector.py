@@ -18,6 +18,7 @@ from ..devices import CPU_BATCH_PIXELS
 from ..options.detect import DetectOptions
 from ..thresholds import ClassThresholds, listed_thresholds, resolve_confidence
 from .inference import Inference
+from .tiling import Tiling
 
 ACCELERATOR_BATCH_PIXELS = 16 * 640 * 640
 MAX_DEFAULT_BATCH = 16
@@ -42,12 +43,22 @@ class Detector:
         self.size_limit = settle_input_size(options.imgsz, backend, backend.path, warn=False)
         self.fit = settle_fit(options.stretch, backend.members)
         self.batch_size = options.batch_size or _default_batch_size(backend.device, self.size_limit)
+        self.tiling = Tiling.of(backend, options.tile, self.size_limit, self.batch_size, self.fit.stretch)
+        if self.tiling:
+            self.batch_size = 1  # the tiles of one image fill the batches
         backend.check_iou(options.iou_thres)
         network = partial(backend.candidates, augment=options.augment)
-        self.inference = Inference(network, _suppression(backend, options, thresholds))
+        self.inference = Inference(network, _suppression(backend, options, thresholds), tiling=self.tiling)
 
     def prepare(self, image: np.ndarray) -> Prepared:
-        """Fit (height, width, 3) uint8 RGB to the network. Any thread may call this."""
+        """Make (height, width, 3) uint8 RGB ready for a call. Any thread may call this."""
+        if not self.tiling:
+            return self.whole(image)
+        height, width, _ = image.shape
+        return Prepared(image, Letterbox.unchanged((width, height)))
+
+    def whole(self, image: np.ndarray) -> Prepared:
+        """Fit the whole of (height, width, 3) uint8 RGB to the network."""
         height, width, _ = image.shape
         scaled = self.fit.scaled((width, height), self.size_limit)
         canvas_size = self.backend.input_size or padded_size(scaled, self.backend.stride)

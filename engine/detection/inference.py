@@ -14,6 +14,7 @@ from torch import Tensor
 from ...data.letterbox import Letterbox
 from ...utils.columns import Decoded, Detection
 from ...utils.nms import Detections, Suppression
+from .tiling import Tiling
 
 # From (batch, height, width, 3) uint8 RGB canvases and an objectness threshold, to the boxes above it: their image
 # indices (n,) and `Decoded` rows (n, 5 + nc) in the canvas's pixels. `DetectMultiBackend.candidates` is one.
@@ -24,12 +25,15 @@ FindCandidates = Callable[[Tensor, float], tuple[Tensor, Tensor]]
 class Inference:
     """Turns batches of letterboxed images into detections, and adds up the time that each part takes.
 
-    With `single_class`, every box is of class 0, with the confidence of its best class.
+    With `single_class`, every box is of class 0, with the confidence of its best class. With `tiling`, the canvases
+    are the images at full resolution.
     """
 
     network: FindCandidates
     suppression: Suppression
     single_class: bool = False
+    tiling: Tiling | None = None
+    last_candidates: tuple[Tensor, Tensor] = field(init=False, repr=False)  # the latest batch's, before suppression
     network_seconds: float = field(default=0.0, init=False)
     suppression_seconds: float = field(default=0.0, init=False)
 
@@ -43,6 +47,7 @@ class Inference:
         """
         start = time.perf_counter()
         image_indices, decoded = self._candidates(canvases)
+        self.last_candidates = (image_indices, decoded)
         network_end = time.perf_counter()
 
         on_canvases = self.suppression(image_indices, decoded, len(letterboxes))
@@ -71,8 +76,11 @@ class Inference:
         return own._replace(rows=rows[order], scores=scores[order])
 
     def _candidates(self, canvases: Tensor) -> tuple[Tensor, Tensor]:
-        """All that comes before suppression. A new way to run the network, such as on tiles, is a step here."""
-        image_indices, decoded = self.network(canvases, self.suppression.min_conf)
+        """All that comes before suppression. A new way to run the network is a step here."""
+        if self.tiling:
+            image_indices, decoded = self.tiling.candidates(self.network, canvases, self.suppression)
+        else:
+            image_indices, decoded = self.network(canvases, self.suppression.min_conf)
         if self.single_class:
             decoded = merge_classes(decoded)
         return image_indices, decoded

@@ -115,14 +115,15 @@ class Pipeline:
 
     def _detect(self, batch: Batch, outputs: Outputs) -> Iterator[FrameResult]:
         found = self._detector([prepared for _, prepared in batch])
-        for (frame, prepared), detections in zip(batch, found, strict=True):
+        for (frame, _), detections in zip(batch, found, strict=True):
             if self._options.visualize and frame.source not in self._visualized:
                 self._visualized.add(frame.source)
-                outputs.add_features(frame, self._feature_maps(prepared))
+                outputs.add_features(frame, self._feature_maps(frame))
             track_ids = self._tracking.update(frame, detections.rows) if self._tracking else None
             yield FrameResult(frame, detections, track_ids)
 
-    def _feature_maps(self, prepared: Prepared) -> dict[str, np.ndarray]:
+    def _feature_maps(self, frame: Frame) -> dict[str, np.ndarray]:
+        prepared = self._detector.whole(frame.image)
         maps = self._detector.backend.feature_maps(torch.from_numpy(prepared.canvas).unsqueeze(0))
         return {layer: features.numpy() for layer, features in maps.items()}
 

@@ -38,6 +38,7 @@ def load(
     agnostic: bool = False,
     multi_label: bool | None = None,
     stretch: bool | None = None,
+    tile: bool | None = None,
 ) -> "Predictor":
     """Load a detector to call on images.
 
@@ -56,9 +57,10 @@ def load(
         agnostic: Whether boxes of different classes suppress each other too.
         multi_label: Whether to report every class of a box that is above its threshold. By default, as trained.
         stretch: Whether to stretch images to fill the input, and not letterbox them. By default, as the model expects.
+        tile: Whether to look at large images in overlapping tiles at full resolution too. By default, as trained.
 
     Returns:
-        The model. The last seven arguments are its attributes too, and can be changed later.
+        The model. The last eight arguments are its attributes too, and can be changed later.
 
     Raises:
         InputError: If the weights cannot be read, or a setting is wrong.
@@ -78,6 +80,8 @@ def load(
     model.stretch = stretch
     if multi_label is not None:
         model.multi_label = multi_label
+    if tile is not None:
+        model.tile = tile
     model._detector()  # a wrong setting is reported where it was made
     return model
 
@@ -86,7 +90,8 @@ class Predictor:
     """A detector to call on images. `load` makes one, and describes its settings.
 
     Attributes:
-        conf, iou, classes, max_det, agnostic, multi_label, stretch: The settings. A change applies from the next call.
+        conf, iou, classes, max_det, agnostic, multi_label, stretch, tile: The settings. A change applies from the next
+            call.
         model: The `DetectMultiBackend` that runs the network.
 
     Example:
@@ -97,7 +102,7 @@ class Predictor:
 
     # With slots, a misspelt setting is an error and not a new attribute that nothing reads.
     __slots__ = (
-        *("agnostic", "classes", "conf", "iou", "max_det", "model", "multi_label", "stretch"),
+        *("agnostic", "classes", "conf", "iou", "max_det", "model", "multi_label", "stretch", "tile"),
         *("_amp", "_cfg", "_data", "_reported_max_det", "_weights"),
     )
 
@@ -125,6 +130,7 @@ class Predictor:
         self.agnostic = False
         self.multi_label: bool = self.model.multi_label
         self.stretch: bool | None = None
+        self.tile: bool = self.model.tile
         self._reported_max_det: int | None = None
 
     def __call__(self, ims: ImageSources, size: int | Sequence[int] | None = None, augment: bool = False) -> Results:
@@ -134,7 +140,7 @@ class Predictor:
             ims: A path, an HTTP(S) URL, a file's bytes, a Pillow image, an RGB array or tensor, a batch of arrays or
                 tensors, or a list of any of these. They are never changed.
             size: The longest side, or the largest (height, width), that images are scaled to. By default, the size
-                that the model was trained at.
+                that the model was trained at. With `tile`, it is the size of a tile.
             augment: Whether to look at each image flipped and at smaller scales too.
 
         Returns:
@@ -228,6 +234,7 @@ class Predictor:
             "max_det": self.max_det,
             "agnostic_nms": self.agnostic,
             "multi_label": self.multi_label,
+            "tile": self.tile,
         }
         if self.classes is not None:
             settings["classes"] = class_list(self.classes)

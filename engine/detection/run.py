@@ -36,7 +36,8 @@ def detect(options: DetectOptions) -> DetectionRun:
     if options.vid_stride > 1 and all(source.kind == "image" for source in sources):
         raise InputError("--vid-stride skips frames of videos and streams, and --source has none")
     width, height = detector.size_limit
-    log.info(f"Detecting with {backend.path} on {describe(backend.device, backend.dtype)}, within {width} x {height}")
+    manner = "in tiles of" if detector.tiling else "within"
+    log.info(f"Detecting with {backend.path} on {describe(backend.device, backend.dtype)}, {manner} {width} x {height}")
 
     run = DetectionRun(create_run_folder(options.project, options.name, options.exist_ok))
     pipeline = Pipeline(detector, sources, options, viewer, run)

@@ -21,7 +21,7 @@ def print_settings(runner: Runner, suppression: Suppression) -> None:
     options = runner.options
     images = counted(len(runner.dataset), "image")
     device = describe(runner.backend.device, runner.backend.dtype)
-    log.info(f"Scoring {images} at {runner.imgsz} on {device}")
+    log.info(f"Scoring {images} {runner.describe_size()} on {device}")
     if scores_as_detect(options):
         log.info(f"Boxes are suppressed as in detect, at IoU {suppression.iou:g}")
     if options.sets_threshold and options.task != "speed":

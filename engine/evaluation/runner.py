@@ -6,14 +6,17 @@ from functools import partial
 import numpy as np
 
 from ...data.dataset import Dataset
+from ...data.letterbox import padded_size
 from ...data.loading.image_cache import Images
 from ...data.loading.scoring_loader import ScoringLoader
+from ...data.loading.tiles import full_resolution
 from ...utils.class_lookup import class_positions
 from ...utils.nms import Suppression
 from ...utils.process import usable_cores
 from ..backends.input_size import settle_fit, settle_input_size
 from ..backends.multi import DetectMultiBackend
 from ..detection.inference import Inference
+from ..detection.tiling import Tiling
 from ..devices import CPU_BATCH_PIXELS
 from ..options.val import ValOptions
 from .scoring import detect_batches
@@ -36,27 +39,43 @@ class Runner:
         self.fit = settle_fit(self.options.stretch, self.backend.members)
         self.merges_classes = self.single_class and len(self.backend.names) > 1
 
-    def loader(self, imgsz: int) -> ScoringLoader:
-        """Return the split's batches at this size. Those of larger images than usual hold no more pixels."""
-        backend = self.backend
+    def tiling(self, imgsz: int) -> Tiling | None:
+        """Return how images are cut into tiles of this size, if they are."""
+        size = padded_size(self.fit.input_size(imgsz), self.backend.stride)
+        return Tiling.of(self.backend, self.options.tile, size, self._batch_size(imgsz), self.fit.stretch)
+
+    def describe_size(self) -> str:
+        """Return "at 640" or "in tiles of 640"."""
+        return f"in tiles of {self.imgsz}" if self.tiling(self.imgsz) else f"at {self.imgsz}"
+
+    def _batch_size(self, imgsz: int) -> int:
+        """Batches of larger images than usual hold no more pixels."""
         batch_pixels = self.options.batch_size * self.imgsz**2
-        if backend.device.type == "cpu":
+        if self.backend.device.type == "cpu":
             batch_pixels = min(batch_pixels, CPU_BATCH_PIXELS)
-        batch_size = max(batch_pixels // imgsz**2, 1)
+        return max(batch_pixels // imgsz**2, 1)
+
+    def loader(self, imgsz: int) -> ScoringLoader:
+        """Return the split's batches at this size."""
+        backend = self.backend
+        batch_size = self._batch_size(imgsz)
         threads = self.options.workers
         if threads is None:
             threads = min(usable_cores() // 2, MAX_DEFAULT_THREADS)
+        if self.tiling(imgsz):
+            return ScoringLoader(full_resolution(self.dataset), batch_size, backend.stride, threads, tiled=True)
         images = Images(self.dataset, imgsz, self.fit)
         return ScoringLoader(images, batch_size, backend.stride, threads, backend.input_size)
 
     def detect(self, suppression: Suppression, imgsz: int | None = None) -> list[np.ndarray]:
         """Return each image's (n, 6) x1, y1, x2, y2, confidence, class rows, in its own pixels."""
+        imgsz = imgsz or self.imgsz
         self.backend.check_iou(suppression.iou)
         network = partial(self.backend.candidates, augment=self.options.augment)
         suppression = replace(suppression, diou_beta=self.backend.diou_beta)
-        inference = Inference(network, suppression, self.merges_classes)
+        inference = Inference(network, suppression, self.merges_classes, self.tiling(imgsz))
         positions = None
         if not self.single_class:
             positions = class_positions(list(self.backend.names.values()), self.dataset.names)
-        found = detect_batches(self.loader(imgsz or self.imgsz), inference, positions=positions)
+        found = detect_batches(self.loader(imgsz), inference, positions=positions)
         return [found[index] for index in range(len(self.dataset))]

@@ -15,28 +15,21 @@ from ...data.loading.scoring_loader import ScoringBatch
 from ...utils.metrics.curves import curves_of, rank_detections
 from ...utils.metrics.thresholds import ThresholdRule, choose_thresholds
 from ...utils.metrics.truth import Truth, scorable_detections
-from ..detection.inference import FindCandidates
 from .scoring import detect_suppression
 
 LOWEST_THRESHOLD = 0.05  # fainter boxes are many, and no useful model is at its best with them
 
 
 class AsDetected:
-    """Passes on a network's candidates, and also suppresses them as detect would. The network runs only once."""
+    """Suppresses a validation's candidates once more, as detect would. The network runs only once."""
 
-    def __init__(self, network: FindCandidates, dataset: Dataset, multi_label: bool) -> None:
-        self.network = network
+    def __init__(self, dataset: Dataset, multi_label: bool) -> None:
         self.suppression = replace(detect_suppression(dataset, multi_label), conf=LOWEST_THRESHOLD)
         self.by_image: dict[int, np.ndarray] = {}  # (n, 6) `Detection` rows, in the image's own pixels
 
-    def candidates(self, canvases: Tensor, min_objectness: float) -> tuple[Tensor, Tensor]:
-        """Return what the network does."""
-        self._candidates = self.network(canvases, min_objectness)
-        return self._candidates
-
-    def add(self, batch: ScoringBatch) -> None:
-        """Keep the detections of the batch that `candidates` has just seen."""
-        found = self.suppression(*self._candidates, len(batch.indices))
+    def add(self, batch: ScoringBatch, image_indices: Tensor, decoded: Tensor) -> None:
+        """Keep the detections among a batch's candidates: their image indices (n,) and `Decoded` rows."""
+        found = self.suppression(image_indices, decoded, len(batch.indices))
         for index, letterbox, detections in zip(batch.indices, batch.letterboxes, found, strict=True):
             self.by_image[index] = letterbox.to_original(detections.rows)
 

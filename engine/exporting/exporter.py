@@ -73,7 +73,8 @@ class Exporter:
         if self.metadata.stretch:
             width, height = self.size
             self.metadata.aspect = width / height
-        self.samples = replace(choose_samples(options), fit=Fit(self.metadata.stretch), channels=channels)
+        fit = Fit(self.metadata.stretch)
+        self.samples = replace(choose_samples(options), fit=fit, channels=channels, tile=weights.tile)
 
     def export(self, format_name: str) -> Path:
         """Write, check and save one format, and return its path."""

@@ -11,6 +11,7 @@ from ...data.images import read_image
 from ...data.letterbox import SQUARE_LETTERBOX, Fit, Letterbox
 from ...data.reading.fetching import NotDownloadedError
 from ...data.reading.read import describe_dataset, read_dataset
+from ...data.tiling import windows_of
 from ...models.grey import RGB_CHANNELS, in_channels
 from ...utils.console import log
 from ...utils.errors import InputError, NoLabelsError
@@ -29,15 +30,26 @@ class Samples:
     paths: list[str]
     fit: Fit = SQUARE_LETTERBOX
     channels: int = RGB_CHANNELS
+    tile: bool = False  # whether each image gives one of its tiles, as the network will see them
 
     def batch(self, start: int, count: int, size: tuple[int, int]) -> Tensor:
         """Return (count, channels, height, width) in 0..1 for a `size` of (width, height). The images may repeat."""
         if self.paths:
-            paths = [self.paths[index % len(self.paths)] for index in range(start, start + count)]
-            images = torch.from_numpy(np.stack([_fitted(path, size, self.fit) for path in paths]))
+            canvases = [self._canvas(index, size) for index in range(start, start + count)]
+            images = torch.from_numpy(np.stack(canvases))
         else:
             images = pattern_images(count, size)
         return in_channels(network_input(images, CPU, torch.float32), self.channels).contiguous()
+
+    def _canvas(self, index: int, size: tuple[int, int]) -> np.ndarray:
+        path = self.paths[index % len(self.paths)]
+        if not self.tile:
+            return _fitted(read_image(path, None if self.fit.stretch else max(size)), size, self.fit)
+        image = read_image(path)
+        height, width, _ = image.shape
+        windows = windows_of((width, height), size)
+        window = windows[np.random.default_rng(index).integers(len(windows))]
+        return _fitted(window.cut(image), size, self.fit)
 
 
 def choose_samples(options: ExportOptions) -> Samples:
@@ -74,8 +86,7 @@ def pattern_images(count: int, size: tuple[int, int]) -> Tensor:
     return torch.from_numpy(images)
 
 
-def _fitted(path: str, size: tuple[int, int], fit: Fit) -> np.ndarray:
-    image = read_image(path, None if fit.stretch else max(size))
+def _fitted(image: np.ndarray, size: tuple[int, int], fit: Fit) -> np.ndarray:
     height, width = image.shape[:2]
     letterbox = Letterbox((width, height), fit.scaled((width, height), size), size)
     return letterbox.draw(image)

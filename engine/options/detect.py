@@ -54,6 +54,9 @@ class DetectOptions(RunOptions):
     multi_label: bool | None = option(
         None, "report every class of a box that is over its threshold; without it, as the model was trained"
     )
+    tile: bool | None = option(
+        None, "also look at large images in full-resolution tiles of --imgsz; without it, as the model was trained"
+    )
     augment: bool = option(False, "also look at each image flipped and at smaller scales")
     half: bool = option(False, "the same as --amp fp16")
     batch_size: int | None = option(

@@ -60,6 +60,9 @@ class TrainOptions(RunOptions):
     cache: str | None = option(
         None, "keep decoded images; without a value, in RAM", choices=("ram", "disk"), bare="ram"
     )
+    tile: bool | None = option(
+        None, "train on full-resolution tiles of --imgsz, for large images with small objects; it implies --cache"
+    )
     rect: bool = option(False, "batch images of similar shape with little padding; turns mosaic off")
     stretch: bool | None = option(None, STRETCH_HELP)
     multi_scale: bool = option(False, "vary each batch's size between 0.5 and 1.5 times --imgsz")

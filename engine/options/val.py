@@ -56,6 +56,9 @@ class ValOptions(RunOptions):
         None, "threads that read images; without it, as many as the cores allow", low=0, high=256
     )
     single_cls: bool = option(False, "treat every object and detection as one class")
+    tile: bool | None = option(
+        None, "also look at large images in full-resolution tiles of --imgsz; without it, as the model was trained"
+    )
     augment: bool = option(False, "test-time scaling and flipping")
     half: bool = option(False, "the same as --amp fp16")
     skip_bad: bool = option(False, "leave out images whose files or labels are broken")

@@ -103,6 +103,7 @@ class Checkpointer:
             thresholds = [score.threshold for score in metrics.classes]
         imgsz = self.setup.options.imgsz
         weights = Weights(model, imgsz, self.setup.multi_label, thresholds, self._run_record(metrics))
+        weights.tile = self.setup.tiles is not None
         if self.setup.kept:
             weights = self.setup.kept.add_to(weights)
         return to_checkpoint(weights)

@@ -10,8 +10,9 @@ from torch import nn
 
 from ...data.dataset import Dataset
 from ...data.hyp import Hyp
-from ...data.letterbox import padded_size
+from ...data.letterbox import Fit, padded_size
 from ...data.loading.image_cache import Images
+from ...data.loading.tiles import TileImages, Tiles, full_resolution
 from ...data.reading.vouching import doubt_known_classes
 from ...data.splitting.record import SplitRecord
 from ...models.yolo import Model
@@ -34,6 +35,7 @@ from .setup.kept import KeptClasses
 from .setup.model_input import fit_of, settle_input
 from .setup.recipe import Job, Start, choose_hyp, class_weights, loss_hyp
 from .setup.splits import Splits, check_same_data, fingerprint, read_splits, use_demo
+from .setup.tiles import settle_tiling, training_tiles
 from .setup.user_hyp import UserHyp
 
 FEW_IMAGES = 5000
@@ -60,6 +62,7 @@ class Setup:
     known_classes: list[str] = field(default_factory=list)  # those that the starting weights detect
     teachers: Teachers | None = None
     self_training: SelfTraining | None = None
+    tiles: Tiles | None = None  # with --tile, what `train` holds. `val` is then at full resolution
 
     @property
     def stride(self) -> int:
@@ -104,8 +107,9 @@ def prepare(options: TrainOptions, typed: dict[str, Any], world: World, saved: d
     if saved:
         hyp = Hyp(**saved["training"]["hyp"])
         check_same_data(options, train, model.names, saved)
+        tiles = training_tiles(options, train, model, resuming=True)
     else:
-        hyp, model = _start_afresh(options, weights, user_hyp, train, world, dtype)
+        hyp, model, tiles = _start_afresh(options, weights, user_hyp, train, world, dtype)
         if not options.weights and not is_demo and len(train) < FEW_IMAGES:
             log.info("With this few images, pretrained weights usually do much better: try --weights yolov3-tiny.pt")
     freeze(model, options.freeze)
@@ -119,14 +123,16 @@ def prepare(options: TrainOptions, typed: dict[str, Any], world: World, saved: d
     multi_label = _report_multi_label(train)
     _report_model(model, options.imgsz, world, dtype)
 
-    self_training = SelfTraining.if_needed(train, options, dtype)
-    train_images = Images(self_training.dataset if self_training else train, options.imgsz, fit)
-    val_images = Images(splits.val, options.imgsz, fit)
-    if options.cache:
-        cache_images(train_images, options.cache, world)
-        cache_images(val_images, options.cache, world)
+    self_training = SelfTraining.if_needed(tiles.dataset if tiles else train, options, dtype)
+    if self_training and tiles:
+        tiles = replace(tiles, dataset=self_training.dataset)
+    elif self_training:
+        train = self_training.dataset
+    train_images, val_images = _open_images(options, train, splits.val, fit, world)
     if not saved:
         hyp = _suit_augmentation(hyp, options, user_hyp, model, splits, train_images, world)
+    if tiles:
+        train_images = TileImages(tiles, train_images, fit)
     return Setup(
         options=options,
         typed=typed,
@@ -137,13 +143,28 @@ def prepare(options: TrainOptions, typed: dict[str, Any], world: World, saved: d
         val=val_images,
         dtype=dtype,
         multi_label=multi_label,
-        fingerprint=fingerprint(train),
+        fingerprint=fingerprint(splits.train),
         split_record=split_record,
         teachers=teachers,
         self_training=self_training,
         kept=kept,
         known_classes=known_classes,
+        tiles=tiles,
     )
+
+
+def _open_images(options: TrainOptions, train: Dataset, val: Dataset, fit: Fit, world: World) -> tuple[Images, Images]:
+    """Return the whole images of both splits, cached if they are to be."""
+    if options.tile:
+        train_images, val_images = full_resolution(train), full_resolution(val)
+    else:
+        train_images, val_images = Images(train, options.imgsz, fit), Images(val, options.imgsz, fit)
+    if options.cache:
+        cache_images(train_images, options.cache, world)
+        cache_images(val_images, options.cache, world)
+    elif options.tile:  # or each tile would decode all of its image
+        cache_images(train_images, "ram", world)
+    return train_images, val_images
 
 
 def _has_several_gpus(world: World) -> bool:
@@ -173,27 +194,33 @@ def _start_afresh(
     train: Dataset,
     world: World,
     dtype: torch.dtype,
-) -> tuple[Hyp, Model]:
-    """Return a new run's hyperparameters and model, and settle `options.imgsz` and `options.batch_size`."""
+) -> tuple[Hyp, Model, Tiles | None]:
+    """Return a new run's hyperparameters, model and tiles, and settle the options that depend on them."""
     model, transfer = untrained_model(options, weights, train.names, user_hyp.values.get("anchors", 0))
     settle_input(model, options, weights)
     stride = model.max_stride
     side = options.imgsz
+    settle_tiling(options, weights, train)
+    tiles = training_tiles(options, train, model, resuming=False)
+    images_per_epoch = len(train)
+    if tiles:
+        train = tiles.dataset
+        images_per_epoch = tiles.per_epoch
     if options.batch_size == FIT_BATCH_SIZE:
         largest_side = side
         if options.multi_scale:
             largest_side = _round_up(side * 3 // 2, stride)
-        options.batch_size = fit_batch_size(model, largest_side, len(train), world, dtype)
+        options.batch_size = fit_batch_size(model, largest_side, images_per_epoch, world, dtype)
 
-    job = Job(len(train), options.epochs, options.batch_size, Start.of(transfer))
+    job = Job(images_per_epoch, options.epochs, options.batch_size, Start.of(transfer))
     hyp = choose_hyp(options, user_hyp, job)
-    labels = trainable_sizes(train, options.imgsz, stride, fit_of(model))
+    labels = trainable_sizes(train, options.imgsz, stride, fit_of(model), tiled=tiles is not None)
     if not options.noautoanchor:
         refit_anchors(model, labels, hyp, trained=job.start is Start.KNOWN)
     if Start.of(transfer) is not job.start:  # with new anchors, a trained head has to learn again
         hyp = choose_hyp(options, user_hyp, replace(job, start=Start.of(transfer)))
     initialise(model, transfer, options, train, hyp)
-    return cover_unmatched(model, labels, hyp), model
+    return cover_unmatched(model, labels, hyp), model, tiles
 
 
 def _suit_augmentation(

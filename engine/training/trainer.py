@@ -306,6 +306,7 @@ def _build_sampler(setup: Setup, world: World) -> Sampler:
         rank=world.rank,
         ranks=world.size,
         fit=setup.train.fit,
+        draws=setup.tiles.draws if setup.tiles else None,
     )
 
 

@@ -7,11 +7,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ...data.loading.image_cache import Images
 from ...data.loading.scoring_loader import ScoringBatch, ScoringLoader
 from ...models.yolo import Model
 from ...utils.metrics.scores import Metrics, score_detections
 from ..backends.pytorch import for_inference
 from ..detection.inference import FindCandidates, Inference
+from ..detection.tiling import Tiling
 from ..devices import cudnn_tuning, network_input
 from ..evaluation.scoring import detect_batches, truths_of, validation_suppression
 from ..evaluation.tuning import AsDetected, best_thresholds
@@ -19,6 +21,7 @@ from .distributed import World
 from .objective import Criterion, ForwardPass
 from .partial.supervision import Supervision
 from .preparation import Setup
+from .setup.tiles import sample_of_tiles
 
 
 class ValidationResult(NamedTuple):
@@ -65,11 +68,20 @@ class Validation:
         self.setup = setup
         self.world = world
         batch_size = setup.options.batch_size // world.size
-        own = range(world.rank, len(setup.val.dataset), world.size)
-        self.loader = ScoringLoader(setup.val, batch_size, setup.stride, world.loader_threads, indices=own)
+        self.loader = self._loader(setup.val, batch_size, tiled=setup.tiles is not None)
+        self.loss_loader = self.loader
+        self.tiling = None
+        if setup.tiles:
+            fit = setup.train.fit
+            self.tiling = Tiling(setup.tiles.size, setup.stride, batch_size, stretch=fit.stretch)
+            self.loss_loader = self._loader(sample_of_tiles(setup.val, setup.tiles.size, fit), batch_size)
         self.supervision = Supervision(setup.loss, world.device, setup.val.dataset, setup.train.dataset)
         self.truths = truths_of(setup.val.dataset)
         self.suppression = replace(validation_suppression(setup.val.dataset), diou_beta=setup.model.diou_beta)
+
+    def _loader(self, images: Images, batch_size: int, tiled: bool = False) -> ScoringLoader:
+        own = range(self.world.rank, len(images.dataset), self.world.size)
+        return ScoringLoader(images, batch_size, self.setup.stride, self.world.loader_threads, indices=own, tiled=tiled)
 
     @torch.no_grad()
     @cudnn_tuning(False)
@@ -79,19 +91,24 @@ class Validation:
         candidates: FindCandidates = network.candidates
         if self.setup.kept:
             candidates = self.setup.kept.pooled_with(candidates, model.names, self.world.device, self.setup.dtype)
-        as_detected = AsDetected(candidates, self.setup.val.dataset, self.setup.multi_label)
-        inference = Inference(as_detected.candidates, self.suppression)
+        inference = Inference(candidates, self.suppression, tiling=self.tiling)
+        as_detected = AsDetected(self.setup.val.dataset, self.setup.multi_label)
+        if self.tiling:  # tiles overlap, so the losses have a pass of their own
+            for batch in self.loss_loader:
+                network.candidates(batch.images, self.suppression.min_conf)
+                network.add_losses(batch)
 
         def after_batch(batch: ScoringBatch) -> None:
-            network.add_losses(batch)
-            as_detected.add(batch)
+            if not self.tiling:
+                network.add_losses(batch)
+            as_detected.add(batch, *inference.last_candidates)
 
         detections = self._from_all_ranks(detect_batches(self.loader, inference, after_batch))
         metrics = score_detections(self.truths, detections, model.names)
         thresholds = best_thresholds(self.truths, self._from_all_ranks(as_detected.by_image), model.nc)
 
         sums_per_rank = self.world.gather(network.loss_sums.cpu().numpy())
-        means = np.sum(sums_per_rank, axis=0) / len(detections)
+        means = np.sum(sums_per_rank, axis=0) / len(self.loss_loader.images.dataset)
         losses = dict(zip(network.criterion.names, means.tolist(), strict=True))
         return ValidationResult(metrics, losses, detections, thresholds)
 

@@ -41,6 +41,7 @@ class Weights:
     run: dict[str, Any] = field(default_factory=dict)  # data, seed, classes, single_cls, samples, epoch, metrics
     backbone_only: bool = False  # the file held only the first layers; the rest are untrained
     fused: bool = False  # BatchNorm had been folded into the convolutions, so its statistics are lost
+    tile: bool = False  # it was trained on tiles of large images, and is run on them too
 
 
 def to_checkpoint(weights: Weights) -> Checkpoint:
@@ -56,6 +57,7 @@ def to_checkpoint(weights: Weights) -> Checkpoint:
         "thresholds": weights.thresholds,
         "run": weights.run,
         "fused": weights.fused,
+        "tile": weights.tile,
     }
 
 
@@ -196,4 +198,5 @@ def from_checkpoint(checkpoint: Mapping[str, Any], source: Path) -> Weights:
         thresholds=thresholds,
         run=checkpoint["run"],
         fused=bool(checkpoint.get("fused")),
+        tile=bool(checkpoint.get("tile")),
     )

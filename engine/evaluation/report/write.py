@@ -64,7 +64,7 @@ def _evidence(runner: Runner, detections: Sequence[np.ndarray]) -> Sequence[np.n
     suppression = validation_suppression(runner.dataset)
     if scores_as_detect(runner.options):
         detections = runner.detect(suppression)
-    if runner.options.task != "train" or runner.backend.input_size:
+    if runner.options.task != "train" or runner.backend.input_size or runner.tiling(runner.imgsz):
         return detections
     # The model has partly learnt its training labels by heart, errors included, but less so at another size.
     imgsz = round(runner.imgsz * SECOND_VIEW_SCALE)

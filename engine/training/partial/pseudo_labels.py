@@ -23,6 +23,7 @@ from ....utils.metrics.curves import curves_of, rank_detections
 from ....utils.metrics.matches import above_thresholds, classes_of
 from ....utils.metrics.thresholds import NOTHING_PASSES, ThresholdRule, choose_thresholds
 from ...detection.inference import FindCandidates, Inference
+from ...detection.tiling import Tiling
 from ...devices import cudnn_tuning
 from ...evaluation.scoring import truths_of, validation_suppression
 from ..distributed import World
@@ -75,6 +76,7 @@ class Labeller(NamedTuple):
     stride: int
     batch_size: int
     canvas: tuple[int, int] | None = None  # the width and height that a static export demands
+    tiling: Tiling | None = None  # with it, the images are at full resolution
 
     def label(
         self, images: Images, dataset: Dataset, wanted: np.ndarray, world: World, find_missed: bool = False
@@ -118,8 +120,9 @@ class Labeller(NamedTuple):
             labels="together" if self.multi_label else "best",
         )
         own = indices[world.rank :: world.size].tolist()
-        loader = ScoringLoader(images, self.batch_size, self.stride, world.loader_threads, self.canvas, indices=own)
-        inference = Inference(self.network, suppression)
+        tiled = self.tiling is not None
+        loader = ScoringLoader(images, self.batch_size, self.stride, world.loader_threads, self.canvas, own, tiled)
+        inference = Inference(self.network, suppression, tiling=self.tiling)
         own_found = {}
         for batch in progress(loader, desc="Labelling"):
             for index, detections in zip(batch.indices, inference(batch.images, batch.letterboxes), strict=True):

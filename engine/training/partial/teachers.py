@@ -11,6 +11,7 @@ import numpy as np
 
 from ....data.dataset import Dataset, Kind
 from ....data.loading.image_cache import Images
+from ....data.loading.tiles import full_resolution
 from ....data.reading.vouching import doubt_known_classes
 from ....utils.class_lookup import NO_CLASS, class_positions
 from ....utils.columns import Label
@@ -20,6 +21,7 @@ from ....utils.metrics.thresholds import DEFAULT_THRESHOLD
 from ...backends.input_size import settle_fit, settle_input_size
 from ...backends.multi import DetectMultiBackend
 from ...classes import report_matching_by_order
+from ...detection.tiling import Tiling
 from ...options.train import TrainOptions
 from ...weights.locate import locate_weights
 from ..distributed import World
@@ -107,6 +109,9 @@ class Teachers:
         for index, threshold in zip(classes, backend.thresholds or [], strict=False):
             if index != NO_CLASS:
                 thresholds[index] = threshold
+        size = settle_input_size(None, backend, backend.path)
+        fit = settle_fit(backend.stretch, backend.members)
+        tiling = Tiling.of(backend, self._options.tile or backend.tile, size, BATCH_SIZE, fit.stretch)
         labeller = Labeller(
             network=backend.candidates,
             classes=classes,
@@ -115,9 +120,9 @@ class Teachers:
             stride=backend.stride,
             batch_size=BATCH_SIZE,
             canvas=backend.input_size,
+            tiling=tiling,
         )
-        size = settle_input_size(None, backend, backend.path)
-        images = Images(train, max(size), settle_fit(backend.stretch, backend.members))
+        images = full_resolution(train) if tiling else Images(train, max(size), fit)
         return labeller.label(images, train, wanted, self._world, find_missed=True)
 
 

@@ -25,7 +25,9 @@ ADVISED_SIDE = 2 * MIN_SIDE
 ADVISED_PERCENTILE = 5
 
 
-def trainable_sizes(dataset: Dataset, imgsz: int, stride: int, fit: Fit = SQUARE_LETTERBOX) -> LabelSizes:
+def trainable_sizes(
+    dataset: Dataset, imgsz: int, stride: int, fit: Fit = SQUARE_LETTERBOX, tiled: bool = False
+) -> LabelSizes:
     """Return the labels that the loader will keep. Report it if many are too small, and refuse if nearly all are."""
     labels = dataset.label_sizes(imgsz, fit)
     shorter_sides = labels.sizes.min(1)
@@ -43,12 +45,20 @@ def trainable_sizes(dataset: Dataset, imgsz: int, stride: int, fit: Fit = SQUARE
             listed = [f"{class_shares[index]:.0%} of {dataset.names[index]!r}" for index in lost_classes]
             message += f": {first_few(listed)}"
             concerned = shorter_sides[np.isin(labels.classes, lost_classes) | too_small]
-        needed = _size_needed(concerned, imgsz, stride)
-        message += f". They need --imgsz {needed} or more, or images that are cut into smaller tiles"
+        message += f". {_remedy(dataset, concerned, imgsz, stride, tiled)}"
         if too_small.mean() >= REFUSED_SHARE:
             raise InputError(message)
         log.warning(message)
     return LabelSizes(labels.sizes[~too_small], labels.classes[~too_small])
+
+
+def _remedy(dataset: Dataset, shorter_sides: np.ndarray, imgsz: int, stride: int, tiled: bool) -> str:
+    if tiled:
+        return "--tile does not enlarge images, so they need it left out and a larger --imgsz, or enlarged images"
+    remedy = f"They need --imgsz {_size_needed(shorter_sides, imgsz, stride)} or more"
+    if dataset.sizes.max() > imgsz:
+        remedy += ", or --tile, which keeps the images at full resolution"
+    return remedy
 
 
 def _size_needed(shorter_sides: np.ndarray, imgsz: int, stride: int) -> int:

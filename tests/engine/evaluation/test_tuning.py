@@ -16,9 +16,9 @@ def test_thresholds_ignore_the_duplicates_that_detect_suppresses(tmp_path):
     decoded = torch.tensor([strong, *duplicates, weak, false_alarm])
     dataset = read_dataset(write_cells(tmp_path, {"val": {"1": [(0, 0, None, 0)]}}), "val")
 
-    as_detected = AsDetected(lambda *_: (torch.zeros(6, dtype=torch.long), decoded), dataset, multi_label=False)
-    assert as_detected.candidates(None, 0.001)[1] is decoded
-    as_detected.add(SimpleNamespace(indices=[0], letterboxes=[Letterbox((128, 128), (128, 128), (128, 128))]))
+    as_detected = AsDetected(dataset, multi_label=False)
+    batch = SimpleNamespace(indices=[0], letterboxes=[Letterbox.unchanged((128, 128))])
+    as_detected.add(batch, torch.zeros(6, dtype=torch.long), decoded)
 
     labels = truth([[0, 0, 20, 20], [40, 40, 60, 60]], [0, 0])
     assert best_thresholds([labels], [as_detected.by_image[0]], class_count=2) == [0.3, 0.3]
