@@ -4,7 +4,6 @@ import os
 import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Literal
 
 import torch
 
@@ -14,14 +13,15 @@ from ...utils.nms import Classes, class_list
 from ..backends.multi import DetectMultiBackend
 from ..devices import explained_out_of_memory, select_device
 from ..options.detect import DEFAULT_CONFIDENCE, DEFAULT_IOU, DEFAULT_MAX_DETECTIONS, DetectOptions
+from ..thresholds import ClassThresholds
 from ..weights.checkpoint import Weights
 from ..weights.locate import WeightsSource, locate_sources
-from .detector import ClassThresholds, Detector
+from .detector import Detector
 from .inputs import ImageSources, read_inputs
 from .results import Results, Timing
 
 Device = str | int | torch.device | None
-Confidence = float | Literal["auto"] | ClassThresholds
+Confidence = float | str | Path | ClassThresholds
 
 
 def load(
@@ -50,7 +50,7 @@ def load(
         cfg: The .cfg of Darknet weights, when it is not beside them.
         data: A dataset YAML or a .names file, for weights that hold no class names.
         conf: The confidence that a detection must exceed. "auto" uses the checkpoint's threshold for each class. In a
-            map such as `{"cat": 0.6}`, the other classes get 0.25.
+            map such as `{"cat": 0.6}`, or the path of val.py's thresholds.json, the other classes get 0.25.
         iou: The IoU above which the less confident of two boxes is dropped.
         classes: The classes to keep. An integer is an index, and text is a name first. By default, all are kept.
         max_det: Maximum number of boxes per image. `Results.truncated` says which images had more.

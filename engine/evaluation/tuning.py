@@ -23,8 +23,9 @@ LOWEST_THRESHOLD = 0.05  # fainter boxes are many, and no useful model is at its
 class AsDetected:
     """Suppresses a validation's candidates once more, as detect would. The network runs only once."""
 
-    def __init__(self, dataset: Dataset, multi_label: bool) -> None:
-        self.suppression = replace(detect_suppression(dataset, multi_label), conf=LOWEST_THRESHOLD)
+    def __init__(self, dataset: Dataset, multi_label: bool, diou_beta: float | None = None) -> None:
+        suppression = detect_suppression(dataset, multi_label)
+        self.suppression = replace(suppression, conf=LOWEST_THRESHOLD, diou_beta=diou_beta)
         self.by_image: dict[int, np.ndarray] = {}  # (n, 6) `Detection` rows, in the image's own pixels
 
     def add(self, batch: ScoringBatch, image_indices: Tensor, decoded: Tensor) -> None:

@@ -20,6 +20,7 @@ from .optim.ema import float_tensors
 from .preparation import Setup
 from .reporting import Row
 from .step import Step
+from .validation import ValidationResult
 
 NO_FITNESS = -1.0  # below any score: there is no best.pt yet
 RECORDED_OPTIONS = ("data", "seed", "classes", "single_cls", "skip_bad")  # what val.py needs to read the same data
@@ -58,15 +59,15 @@ class Checkpointer:
         self.position = Position()
         self.last_saved_at = time.monotonic()
 
-    def save_weights(self, path: Path, metrics: Metrics | None) -> None:
+    def save_weights(self, path: Path, result: ValidationResult | None) -> None:
         """Save the EMA weights, with the scores that they reached."""
         if self.world.is_main:
-            save_checkpoint(self._weights_checkpoint(metrics), path)
+            save_checkpoint(self._weights_checkpoint(result), path)
 
-    def save_last(self, metrics: Metrics | None = None) -> None:
+    def save_last(self, result: ValidationResult | None = None) -> None:
         """Save last.pt. No gradient may be pending."""
         if self.world.is_main:
-            checkpoint = self._weights_checkpoint(metrics)
+            checkpoint = self._weights_checkpoint(result)
             checkpoint["training"] = self._training_state()
             save_checkpoint(checkpoint, self.last_path)
         self.last_saved_at = time.monotonic()
@@ -93,14 +94,15 @@ class Checkpointer:
             log.info(f"Resuming at epoch {position.epoch + 1}, batch {position.batch + 1}")
         self.position = position
 
-    def _weights_checkpoint(self, metrics: Metrics | None) -> dict[str, Any]:
+    def _weights_checkpoint(self, result: ValidationResult | None) -> dict[str, Any]:
         model = self.step.ema.model
         norms = foreach_norm(float_tensors(model) + float_tensors(self.step.model))
         if not norms.isfinite().all():
             raise Diverged("the weights are no longer finite")
-        thresholds = None
-        if metrics:
-            thresholds = [score.threshold for score in metrics.classes]
+        metrics = thresholds = None
+        if result:
+            metrics = result.metrics
+            thresholds = result.thresholds
         imgsz = self.setup.options.imgsz
         weights = Weights(model, imgsz, self.setup.multi_label, thresholds, self._run_record(metrics))
         weights.tile = self.setup.tiles is not None

@@ -16,7 +16,6 @@ from ...data.loading.sampling import BatchPlan, Sampler
 from ...models.branches import split_branches
 from ...utils.console import log
 from ...utils.errors import counted
-from ...utils.metrics.scores import Metrics
 from ...utils.metrics.table import format_table
 from ...utils.process import usable_cores
 from ..evaluation.writers import plot_validation, write_metrics
@@ -214,15 +213,13 @@ class Trainer:
         self.step.start_epoch()
 
         # best.pt goes first: if a kill comes before last.pt, the epoch is done again and writes the same file.
-        metrics: Metrics | None = None
         if result:
-            metrics = result.metrics
             self._keep_if_best(result, epoch)
             self._stop_if_stalled(epoch)
         if options.save_period > 0 and epoch % options.save_period == 0:
-            self.checkpoints.save_weights(self.checkpoints.folder / f"epoch{epoch}.pt", metrics)
+            self.checkpoints.save_weights(self.checkpoints.folder / f"epoch{epoch}.pt", result)
         if position.finished or not options.nosave:
-            self.checkpoints.save_last(metrics)
+            self.checkpoints.save_last(result)
         if self.reporter:
             self.reporter.end_epoch(position.history, summary)
 
@@ -234,7 +231,7 @@ class Trainer:
             self.position.patience_from = epoch
         if fitness == self.position.best_fitness:
             self.best = result
-            self.checkpoints.save_weights(self.checkpoints.best_path, result.metrics)
+            self.checkpoints.save_weights(self.checkpoints.best_path, result)
 
     def _stop_if_stalled(self, epoch: int) -> None:
         patience = self.options.patience
@@ -273,7 +270,7 @@ class Trainer:
         if self.best:
             return self.best
         result = self.validate(self.step.ema.model)
-        self.checkpoints.save_weights(self.checkpoints.best_path, result.metrics)
+        self.checkpoints.save_weights(self.checkpoints.best_path, result)
         return result
 
     def _report_best(self, seconds: float) -> None:

@@ -92,7 +92,7 @@ class Validation:
         if self.setup.kept:
             candidates = self.setup.kept.pooled_with(candidates, model.names, self.world.device, self.setup.dtype)
         inference = Inference(candidates, self.suppression, tiling=self.tiling)
-        as_detected = AsDetected(self.setup.val.dataset, self.setup.multi_label)
+        as_detected = AsDetected(self.setup.val.dataset, self.setup.multi_label, self.suppression.diou_beta)
         if self.tiling:  # tiles overlap, so the losses have a pass of their own
             for batch in self.loss_loader:
                 network.candidates(batch.images, self.suppression.min_conf)

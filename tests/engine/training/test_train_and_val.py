@@ -11,9 +11,11 @@ import torch
 import yaml
 from runs import as_flags, checkpoint
 
-from yolov3 import InputError, Model, detect, load, train, val
+from yolov3 import InputError, Model, detect, load, read_dataset, train, val
 from yolov3.data.demo import write_shapes
 from yolov3.data.hyp import Hyp, read_hyp
+from yolov3.engine.evaluation.scoring import truths_of
+from yolov3.engine.evaluation.tuning import LOWEST_THRESHOLD, best_thresholds
 from yolov3.engine.options.command import parse_flags
 from yolov3.engine.options.train import TrainOptions
 from yolov3.engine.runs import create_run_folder
@@ -47,8 +49,15 @@ def test_a_run_learns_and_leaves_its_files(learnt):
     best = checkpoint(learnt.folder, "best.pt")
     fitness = [0.1 * float(row["metrics/mAP_0.5"]) + 0.9 * float(row["metrics/mAP_0.5:0.95"]) for row in rows]
     assert best["run"]["epoch"] == np.argmax(fitness) and "training" not in best
-    assert best["multi_label"] and best["thresholds"] == [score["threshold"] for score in learnt.metrics["classes"]]
+    assert best["multi_label"]
     assert Hyp(**read_hyp(learnt.folder / "hyp.yaml")) == Hyp(**checkpoint(learnt.folder)["training"]["hyp"])
+
+
+def test_the_kept_thresholds_are_the_best_for_what_detect_reports(learnt, tmp_path):
+    reported = val.run(weights=learnt.best, conf_thres=LOWEST_THRESHOLD, project=tmp_path, noplots=True, device="cpu")
+    truths = truths_of(read_dataset(learnt.folder.parent / "data" / "data.yaml", "val"))
+    expected = best_thresholds(truths, list(reported.detections.values()), class_count=4)
+    assert checkpoint(learnt.folder, "best.pt")["thresholds"] == pytest.approx(expected, abs=0.006)
 
 
 def test_val_repeats_the_runs_score(learnt, tmp_path):
