@@ -1,4 +1,8 @@
-"""Self-training: before each epoch, the EMA model labels the images of `--unlabelled`."""
+"""Self-training: before each epoch, the EMA model labels the classes that images do not vouch for.
+
+A dataset's images only gain the sure labels. Those of `--unlabelled` would teach no background that way, so they then
+count as fully labelled, and their unsure boxes are ignored.
+"""
 
 from collections.abc import Mapping
 from typing import Any
@@ -7,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ....data.dataset import Dataset
+from ....data.dataset import Dataset, Kind
 from ....data.loading.image_cache import Images
 from ....models.yolo import Model
 from ....utils.console import log
@@ -19,19 +23,23 @@ from ...options.train import TrainOptions
 from ..distributed import World
 from .pseudo_labels import Labeller, PseudoLabels
 
-UNLABELLED_ORIGIN = -1  # the images of --unlabelled are joined last
-
 
 class SelfTraining:
     """Keeps the current epoch's labels, which a run that resumes in the middle of it could not make again.
 
     Attributes:
-        dataset: The training split as the loss sees it. It vouches for the classes that are labelled here.
+        dataset: The training split as the loss sees it. Its unlabelled images vouch for what is labelled here.
     """
 
     def __init__(self, train: Dataset, wanted: np.ndarray, options: TrainOptions, dtype: torch.dtype) -> None:
         origins, vouched = train.vouching()
-        self.dataset = train.with_vouching(origins, vouched | wanted)
+        completed = vouched.copy()
+        self._is_unlabelled = np.zeros(len(train), bool)
+        if options.unlabelled:
+            unlabelled = len(vouched) - 1  # they are joined last
+            completed[unlabelled] |= wanted[unlabelled]
+            self._is_unlabelled = origins == unlabelled
+        self.dataset = train.with_vouching(origins, completed)
         self._train = train
         self._wanted = wanted
         self._options = options
@@ -41,16 +49,16 @@ class SelfTraining:
 
     @classmethod
     def if_needed(cls, train: Dataset, options: TrainOptions, dtype: torch.dtype) -> "SelfTraining | None":
-        """Take on the classes that no teacher has labelled in the unlabelled images, and that the model can learn."""
-        if not options.unlabelled or train.vouched is None:
+        """Take on the classes that some images do not vouch for, and that the model can learn from others."""
+        if train.origins is None or train.vouched is None:
             return None
-        wanted = np.zeros_like(train.vouched)
-        wanted[UNLABELLED_ORIGIN] = ~train.vouched[UNLABELLED_ORIGIN] & (train.class_counts() > 0)
-        names = [train.names[index] for index in np.flatnonzero(wanted[UNLABELLED_ORIGIN])]
+        has_images = np.bincount(train.origins, minlength=len(train.vouched)) > 0
+        wanted = ~train.vouched & has_images[:, None] & (train.class_counts() > 0)
+        names = [train.names[index] for index in np.flatnonzero(wanted.any(axis=0))]
         if not names:
             return None
         classes = f"{counted(len(names), 'class', 'classes')} ({first_few(names)})"
-        log.info(f"Before each epoch, the model itself labels {classes} in the unlabelled images")
+        log.info(f"Before each epoch, the model itself labels {classes} where labels lack them")
         return cls(train, wanted, options, dtype)
 
     def labels_for(self, epoch: int, model: Model, images: Images, world: World) -> Dataset:
@@ -59,7 +67,9 @@ class SelfTraining:
             world.copy_from_leader(model.buffers())  # each rank has seen its own BatchNorm statistics
             self._labels = self._labeller(model, world).label(images, self._train, self._wanted, world)
             self._epoch = epoch
-        return self._labels.added_to(self.dataset)
+        indices, labels, kinds, can_label = self._labels
+        is_kept = (kinds == Kind.OBJECT) | self._is_unlabelled[indices]
+        return PseudoLabels(indices[is_kept], labels[is_kept], kinds[is_kept], can_label).added_to(self.dataset)
 
     def _labeller(self, model: Model, world: World) -> Labeller:
         network = for_inference(model, world.device, self._dtype, fuse=not self._options.plain_layers)

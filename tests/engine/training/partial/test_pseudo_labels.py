@@ -6,13 +6,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from colour_finder import BLUE, GREEN, RED, YELLOW, save_colour_finder, scene
+from colour_finder import BLUE, GREEN, RED, YELLOW, colour_finder, save_colour_finder, scene
 from PIL import Image
 from runs import Killed, assert_same_run, at_batch, checkpoint, kill
 
 from yolov3 import InputError, export, load, train, val
 from yolov3.data.dataset import Kind
 from yolov3.data.demo import write_shapes
+from yolov3.data.loading.image_cache import Images
 from yolov3.engine.options.train import TrainOptions
 from yolov3.engine.training.distributed import World
 from yolov3.engine.training.preparation import prepare
@@ -122,6 +123,29 @@ def test_two_teachers_are_folded_into_one_model(spots):
 
 def test_a_single_class_run_takes_only_the_datasets_classes(spots):
     assert labels_of(prepared(spots, single_cls=True))[2] == {("red", 3, 0)}
+
+
+def test_the_model_adds_sure_labels_to_a_dataset_and_also_ignores_unsure_boxes_in_unlabelled_images(spots):
+    Path("data").rename("reds")
+    write_scenes(
+        "train", [([(1, 0, GREEN), (3, 1, RED)], [(0, 1, 0)]), ([(2, 2, (0, 0, 0))], [(1, 2, 2)])], ["green", "blue"]
+    )
+    write_scenes("val", [([(0, 1, GREEN)], [(0, 0, 1)])], ["green", "blue"])
+    save_scene(Path("reds/images/train/1.png"), (1, 2, RED), (3, 0, BLUE))
+    setup = prepared(spots, data=["reds/data.yaml", "data/data.yaml"], teacher=None)
+    assert setup.train.dataset.vouched.tolist() == [[True, False, False], [False, True, True], [True] * 3]
+
+    images = Images(setup.train.dataset, 160)
+    images.dataset = setup.self_training.labels_for(0, colour_finder().model, images, World(torch.device("cpu")))
+    setup.train = images
+    assert labels_of(setup) == [
+        {("red", 0, 0), ("green", 2, 1)},
+        {("red", 1, 2)},
+        {("green", 1, 0), ("red", 3, 1)},
+        {("blue", 2, 2)},  # the model misses it, so it is never sure of blue
+        {("red", 3, 0), ("green", 1, 1)},
+    ]
+    assert labels_of(setup, Kind.DIFFICULT) == [set()] * 4 + [{("blue", 0, 2)}]
 
 
 @pytest.mark.slow
