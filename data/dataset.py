@@ -77,6 +77,7 @@ class Dataset:
         origins: (images,) the row of `vouched` that applies to each image: the dataset that it came from.
         vouched: (datasets, classes) bool: the classes whose objects each of those labels. An object of another class
             may be in an image without a label. Both are None if every image is labelled with every class.
+        background_weights: (datasets,) how much the background of each of those counts in training, if not alike.
 
     Example:
         >>> dataset = read_dataset("path/to/export", split="val")
@@ -96,6 +97,7 @@ class Dataset:
     category_ids: list[int] | None = None
     origins: np.ndarray | None = None
     vouched: np.ndarray | None = None
+    background_weights: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.paths)
@@ -199,7 +201,7 @@ class Dataset:
 
     def with_vouching(self, origins: np.ndarray, vouched: np.ndarray) -> "Dataset":
         """Return the dataset with these `origins` and `vouched`, or with None if all classes are vouched for."""
-        if vouched.all():
+        if vouched.all() and self.background_weights is None:
             return replace(self, origins=None, vouched=None)
         return replace(self, origins=origins, vouched=vouched)
 

@@ -26,6 +26,7 @@ from .distributed import World
 from .invariance.decision import keep_classes_apart
 from .memory import cache_images, fit_batch_size
 from .objective import Objective
+from .partial.negatives import settle_unfamiliar, with_negatives
 from .partial.self_training import SelfTraining
 from .partial.teachers import Teachers
 from .setup.autoanchor import cover_unmatched, refit_anchors, trainable_sizes
@@ -59,6 +60,7 @@ class Setup:
     split_record: SplitRecord  # of the images that this run and earlier ones trained on and held out
     objectives: list[Objective] = field(default_factory=list)  # loss terms besides those of `loss`
     kept: KeptClasses | None = None  # what the checkpoints hold besides `model`
+    unfamiliar: list[bool] | None = None  # which images of --unlabelled are negatives for a branch
     known_classes: list[str] = field(default_factory=list)  # those that the starting weights detect
     teachers: Teachers | None = None
     self_training: SelfTraining | None = None
@@ -99,7 +101,11 @@ def prepare(options: TrainOptions, typed: dict[str, Any], world: World, saved: d
             splits = kept.trained_splits(splits, model.names)
     elif weights:
         known_classes = detected_classes(weights)
-        kept, weights, splits = keep_classes(options, weights, splits, user_hyp.values.get("anchors", 0))
+        kept, weights, splits = keep_classes(options, weights, splits, user_hyp.values.get("anchors", 0), taught)
+    unfamiliar = None
+    if kept and kept.branches and splits.unlabelled:
+        unfamiliar = settle_unfamiliar(splits, kept.branches[0].model, world, saved)
+        splits = with_negatives(splits, unfamiliar, kept.old_classes)
     splits = splits.joined()
     train, val = doubt_known_classes(splits.train, splits.val, known_classes)
     splits = splits._replace(train=train, val=val)
@@ -148,6 +154,7 @@ def prepare(options: TrainOptions, typed: dict[str, Any], world: World, saved: d
         teachers=teachers,
         self_training=self_training,
         kept=kept,
+        unfamiliar=unfamiliar,
         known_classes=known_classes,
         tiles=tiles,
     )

@@ -3,4 +3,5 @@
 `pseudo_labels` turns a model's detections into rows of the dataset, which then pass through augmentation like any
 others. `teachers` does that once with the models of `--teacher`, and `self_training` before each epoch with the run's
 own. For what is still not vouched for, `supervision` keeps each step from teaching it as background.
+`negatives` finds the unlabelled images that can show a new branch what its classes are not.
 """

@@ -46,6 +46,9 @@ class Supervision:
         self._vouched = torch.tensor(split.vouched, device=device)
         self._families = torch.tensor(class_families(train), device=device)
         self._has_labels = torch.tensor(train.class_counts() > 0, device=device)
+        self._origin_weights = None
+        if split.background_weights is not None:
+            self._origin_weights = torch.tensor(split.background_weights, device=device)
 
     def match(self, batch: Batch, grid_shapes: Sequence[Sequence[int]]) -> Matches:
         """Match a batch that is on the device, and say which class targets each object has."""
@@ -65,7 +68,8 @@ class Supervision:
         tiles = batch.tiles
         if tiles is None:
             return matches
-        is_doubted = ~self._vouched[tiles[..., Tile.ORIGIN].long()]  # (batch, tiles, classes)
+        origins = tiles[..., Tile.ORIGIN].long()
+        is_doubted = ~self._vouched[origins]  # (batch, tiles, classes)
         weights = []
         for scale, feature_map in enumerate(features):
             _, _, height, width = feature_map.shape
@@ -76,7 +80,10 @@ class Supervision:
                 part = slice(start, start + images_at_once)
                 doubting_tiles = in_tile[part].float() @ is_doubted[part].float()  # mixup lays two over a cell
                 parts.append(_vouched_share(head.class_logits(feature_map[part], scale), doubting_tiles > 0))
-            weights.append(torch.cat(parts).flatten(0, 1))
+            shares = torch.cat(parts)
+            if self._origin_weights is not None:
+                shares = shares * _lowest_tile_weight(in_tile, self._origin_weights[origins])
+            weights.append(shares.flatten(0, 1))
         return matches._replace(background=weights)
 
 
@@ -86,6 +93,12 @@ def _cells_in_tiles(boxes: Tensor, height: int, width: int) -> Tensor:
     rows = _overlapped_span(top, bottom, height)
     columns = _overlapped_span(left, right, width)
     return (rows[:, :, None] & columns[:, None]).flatten(1, 2)
+
+
+def _lowest_tile_weight(in_tile: Tensor, weights: Tensor) -> Tensor:
+    """Return (batch, cells, 1) from (batch, cells, tiles) bool and (batch, tiles) weights; 1 outside all tiles."""
+    lowest = torch.where(in_tile, weights[:, None], torch.inf).amin(-1, keepdim=True)
+    return lowest.nan_to_num(posinf=1.0)
 
 
 def _overlapped_span(starts: Tensor, stops: Tensor, cell_count: int) -> Tensor:

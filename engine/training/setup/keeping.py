@@ -36,11 +36,12 @@ def detected_classes(weights: Weights) -> list[str]:
 
 
 def keep_classes(
-    options: TrainOptions, weights: Weights, splits: Splits, anchor_count: float
+    options: TrainOptions, weights: Weights, splits: Splits, anchor_count: float, taught: Sequence[str]
 ) -> tuple[KeptClasses | None, Weights, Splits]:
     """Decide which classes of the starting weights are kept in branches, and say so.
 
     Returns those, if any, the weights without branches that training starts from, and the splits to train on.
+    Without `--keep-classes`, those that are `taught` are left to the teacher.
     """
     if weights.backbone_only:
         if options.keep_classes:
@@ -56,9 +57,11 @@ def keep_classes(
     weights.model.names = spelt_as(names, weights.model.names)
     listed = spelt_as(names, splits.train.names)
     images_per_class = dict(zip(listed, splits.train.images_per_class(), strict=True))
-    labelled = {name for name in listed if images_per_class[name]}
+    labelled = {name for name, count in zip(listed, splits.train.class_counts(), strict=True) if count}
     unlabelled = set(spelt_as(names, detected)).intersection(listed) - labelled
     unlabelled |= set(names).difference(listed)
+    if not options.keep_classes:
+        unlabelled -= set(spelt_as(names, taught))
 
     with as_input_error(options.weights):
         branches = split_branches(weights.model)
@@ -68,6 +71,7 @@ def keep_classes(
         start = replace(weights, model=closest.alone())
 
     untouched = []
+    old_classes = []
     fork = 0
     if unlabelled:
         described = f"{counted(len(unlabelled), 'class', 'classes')} of the weights that the data does not label"
@@ -86,12 +90,14 @@ def keep_classes(
         for model, classes in branches:
             if unlabelled.intersection(classes):
                 untouched.append(Branch(model, [name for name in classes if name in reported]))
+                old_classes += classes
         fork = _choose_fork(options, start.model, described)
         _settle_image_size(options, weights.imgsz)
     elif names == splits.train.names:
         return None, start, splits
 
-    kept = KeptClasses(untouched, names, fork, thresholds_by_name(weights), weights.multi_label and bool(untouched))
+    multi_label = weights.multi_label and bool(untouched)
+    kept = KeptClasses(untouched, names, fork, old_classes, thresholds_by_name(weights), multi_label)
     return kept, start, kept.trained_splits(splits, [name for name in listed if name not in unlabelled])
 
 

@@ -32,6 +32,7 @@ class KeptClasses:
     branches: list[Branch]
     names: list[str]  # of the joined model
     fork: int  # the trained model shares the layers before this one
+    old_classes: list[str]  # those that the untouched networks reported in the starting weights
     thresholds: dict[str, float]  # of the starting weights, by class name
     multi_label: bool
 
@@ -39,13 +40,18 @@ class KeptClasses:
     def restore(cls, saved: dict[str, Any], path: Path) -> tuple["KeptClasses | None", Model]:
         """Return what the run of the last.pt `saved` keeps, if anything, and the model that it trains."""
         weights = from_checkpoint(saved, path)
-        fork = saved["training"].get("fork")
-        if fork is None:
+        state = saved["training"].get("kept")
+        if state is None:
             return None, weights.model
         with as_input_error(path):
             *branches, trained = split_branches(weights.model)
-        kept = cls(branches, weights.model.names, fork, thresholds_by_name(weights), weights.multi_label)
+        thresholds = thresholds_by_name(weights)
+        kept = cls(branches, weights.model.names, thresholds=thresholds, multi_label=weights.multi_label, **state)
         return kept, trained.alone()
+
+    def state_dict(self) -> dict[str, Any]:
+        """Return what `restore` needs besides the joined weights."""
+        return {"fork": self.fork, "old_classes": self.old_classes}
 
     def add_to(self, trained: Weights) -> Weights:
         """Return the trained weights with the kept classes."""

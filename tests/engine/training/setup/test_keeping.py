@@ -96,6 +96,11 @@ def test_listed_but_unlabelled_classes_are_kept_by_default(adding, old, named):
     assert_keeps(old, best, ["triangle"])
 
 
+def test_classes_that_a_teacher_has_are_left_to_it(adding, old):
+    model = model_of(train.run(**adding | {"keep_classes": False, "teacher": old}).best)
+    assert (model.names, model.head.nl) == (["a", "b", "c", *SHAPES], 2)
+
+
 @pytest.mark.parametrize("keep_classes", [False, True])
 def test_a_class_that_was_never_learnt_needs_no_branch(quick, named, keep_classes):
     quick["data"] = named("a", "b", "c", "unused")
