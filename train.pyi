@@ -22,6 +22,7 @@ def run(
     teacher: str | Path | Sequence[str | Path] | None = None,
     weights: str | Path | torch.nn.Module | Predictor = "",
     cfg: str | Path = "",
+    backbone: str | Path = "",
     hyp: str | Path | Mapping[str, Any] | Sequence[str | Path | Mapping[str, Any]] | None = None,
     epochs: int = 100,
     batch_size: int = 16,
@@ -75,6 +76,8 @@ def run(
         teacher: weights or exports that label what the images do not; the model gains their classes.
         weights: weights to fine-tune; without them, training starts from scratch.
         cfg: a model YAML or Darknet .cfg; without it, that of `weights`, or else yolov3.yaml.
+        backbone: start from ImageNet weights: darknet53, or another timm model such as resnet18; needs the package
+            timm.
         hyp: a hyperparameter file, values such as lr0=0.002, or both; without a file, the recipe adapts to the job.
         epochs: the number of passes over the training images.
         batch_size: images per batch, over all devices; -1 fits it to the GPU. Also called batch.

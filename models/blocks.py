@@ -6,6 +6,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils.fusion import fuse_conv_bn_weights
 
+from .grey import RGB_CHANNELS
+
 BATCH_NORM_EPS = 1e-3
 BATCH_NORM_MOMENTUM = 0.03
 SPPF_POOLS = 3
@@ -59,6 +61,38 @@ class Conv(nn.Module):
             self.bn = nn.Identity()
         if isinstance(self.act, nn.SiLU):
             self.act.inplace = True
+
+
+class Normalize(nn.Module):
+    """Turns RGB in 0..1 into what an ImageNet backbone was trained on. Checkpoints hold its statistics."""
+
+    IMAGENET_MEAN = (0.485, 0.456, 0.406)
+    IMAGENET_STD = (0.229, 0.224, 0.225)
+
+    mean: Tensor
+    std: Tensor
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.set_statistics(self.IMAGENET_MEAN, self.IMAGENET_STD)
+
+    def set_statistics(self, mean: Sequence[float], std: Sequence[float]) -> None:
+        self.register_buffer("mean", torch.tensor(mean, dtype=torch.float32).view(1, -1, 1, 1))
+        self.register_buffer("std", torch.tensor(std, dtype=torch.float32).view(1, -1, 1, 1))
+
+    def forward(self, images: Tensor) -> Tensor:
+        return (images - self.mean) / self.std
+
+
+class NormalizingConv2d(nn.Conv2d):
+    """A convolution of the normalised image. Folding that into the weights would change what the padding means."""
+
+    def __init__(self, outputs: int, kernel: int, stride: int) -> None:
+        super().__init__(RGB_CHANNELS, outputs, kernel, stride, kernel // 2, bias=False)
+        self.normalize = Normalize()
+
+    def forward(self, input: Tensor) -> Tensor:
+        return super().forward(self.normalize(input))
 
 
 class Bottleneck(nn.Module):

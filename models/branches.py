@@ -25,6 +25,7 @@ ARCHITECTURE_KEYS = (
     "width_multiple",
     "channel_multiple",
     "activation",
+    "batch_norm_eps",
     "darknet",
     "new_coords",
     "ch",

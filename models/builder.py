@@ -14,7 +14,7 @@ from .anchors import anchors_per_scale
 from .blocks import Conv
 from .head import Detect
 from .rows import BUILDERS, JOINING, WITH_WIDTH, Built
-from .shapes import MAX_CHANNELS, Shape
+from .shapes import MAX_CHANNELS, Pyramid, Shape
 from .spec import Spec
 
 IMAGE = -1  # the number of the input, among the layers that a layer reads
@@ -27,6 +27,7 @@ MAX_PARAMETERS = 1_000_000_000
 MAX_INPUT_SIDE = 16384
 MAX_SCALE_X_Y = 16
 MAX_DIOU_BETA = 100
+MIN_BATCH_NORM_EPS = 1e-12
 DEFAULT_CHANNEL_MULTIPLE = 8
 
 
@@ -46,6 +47,14 @@ def build_layers(spec: Spec) -> Network:
     if torch.empty(0).is_meta:  # the caller wants no memory either
         return dry_run
     return _Builder(spec).build()
+
+
+def row_shapes(spec: Spec) -> dict[int, Shape]:
+    """Return the shape of the output of each layer but the head, by its number. Raises ValueError."""
+    builder = _Builder(spec)
+    with torch.device("meta"):
+        builder.build()
+    return builder.shapes
 
 
 class _Builder:
@@ -88,6 +97,11 @@ class _Builder:
             for block in layers.modules():
                 if isinstance(block, Conv) and not block.has_own_activation:
                     block.act = build_activation(self.spec["activation"])
+        if "batch_norm_eps" in self.spec:
+            eps = values.number("batch_norm_eps", self.spec["batch_norm_eps"], MIN_BATCH_NORM_EPS, 1)
+            for block in layers.modules():
+                if isinstance(block, Conv) and isinstance(block.bn, nn.BatchNorm2d):
+                    block.bn.eps = eps
         max_stride = math.lcm(*(math.ceil(shape.stride) for shape in self.shapes.values()))
         return Network(layers, all_sources, max_stride)
 
@@ -102,6 +116,10 @@ class _Builder:
 
         sources = self._sources(index, origin)
         inputs = [self.shapes[source] for source in sources]
+        if name == "Timm" and index > 0:
+            raise ValueError("only the first layer can be Timm")
+        if name not in ("Level", "nn.Identity") and any(isinstance(shape, Pyramid) for shape in inputs):
+            raise ValueError("it reads all the maps of a Timm layer. Pick one with a Level row")
         if name == "Detect":
             return self._detect(inputs), sources
 

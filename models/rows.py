@@ -9,9 +9,11 @@ from torch import nn
 
 from . import values
 from .activations import build_activation
-from .blocks import C3, SPP, SPPF, Bottleneck, Concat, Conv, Upsample
+from .blocks import C3, SPP, SPPF, Bottleneck, Concat, Conv, NormalizingConv2d, Upsample
 from .darknet.blocks import DarknetConv, DarknetPool, GroupedConcat, Shortcut
+from .grey import RGB_CHANNELS
 from .shapes import MAX_CHANNELS, Shape
+from .timm_backbone import level, timm_backbone
 
 Built = tuple[nn.Module, Shape]
 
@@ -76,6 +78,15 @@ def conv(
         layer.set_own_activation(nn.Identity())
     output = source.after_window(kernel, stride, padding, dilation, round_up=False)
     return layer, output.with_channels(width)
+
+
+def input_conv(source: Shape, width: int, kernel: object = 1, stride: object = 1) -> Built:
+    if source != Shape(RGB_CHANNELS):
+        raise ValueError("InputConv reads the RGB image")
+    kernel = values.whole_number("kernel", values.same_for_both_sides("kernel", kernel), 1, MAX_WINDOW)
+    layer, output = conv(source, width, kernel, stride)
+    layer.conv = NormalizingConv2d(width, kernel, _stride(stride))
+    return layer, output
 
 
 def bottleneck(
@@ -243,6 +254,7 @@ Builder = Callable[..., Built]
 # Modules whose first arg is their width.
 WITH_WIDTH: dict[str, Builder] = {
     "Conv": conv,
+    "InputConv": input_conv,
     "Bottleneck": bottleneck,
     "C3": c3,
     "SPP": spp,
@@ -264,4 +276,9 @@ JOINING: dict[str, Builder] = {
     "GroupedConcat": grouped_concat,
     "Shortcut": shortcut,
 }
-BUILDERS = WITH_WIDTH | WEIGHTLESS | JOINING
+# A network of the package timm, and one of its maps.
+FROM_TIMM: dict[str, Builder] = {
+    "Timm": timm_backbone,
+    "Level": level,
+}
+BUILDERS = WITH_WIDTH | WEIGHTLESS | JOINING | FROM_TIMM

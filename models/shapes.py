@@ -60,3 +60,10 @@ class Shape:
             return f"stride {self.stride:g}"
         rows, columns = self.extra
         return f"stride {self.stride:g} with {rows:+} rows and {columns:+} columns"
+
+
+@dataclass(frozen=True)
+class Pyramid(Shape):
+    """The output of a layer that gives several maps. Its own channels and stride are those of the last."""
+
+    levels: tuple[Shape, ...] = ()

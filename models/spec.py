@@ -26,6 +26,7 @@ OPTIONAL_KEYS = (
     *DARKNET_KEYS,
     "ch",
     "channel_multiple",
+    "batch_norm_eps",
     "names",
     "inplace",
     "darknet",

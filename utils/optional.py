@@ -19,6 +19,7 @@ PIP_NAMES = {
     "litert_torch": "litert-torch",
 }
 ONNXRUNTIME_TELEMETRY_SWITCH = "ORT_DISABLE_TELEMETRY"
+HUGGING_FACE_TELEMETRY_SWITCH = "HF_HUB_DISABLE_TELEMETRY"  # timm imports its client
 OPENVINO_TELEMETRY_PACKAGE = "openvino_telemetry"
 
 # Without it, one thread could put a switch back while another is still importing.
@@ -56,8 +57,12 @@ def missing_package(package: str, purpose: str, cause: str = "") -> InputError:
 
 @contextmanager
 def _telemetry_off() -> Iterator[None]:
-    """Both runtimes decide whether to report home as they are imported, so the switches are needed only that long."""
-    with _variable_set(ONNXRUNTIME_TELEMETRY_SWITCH, "1"), _package_hidden(OPENVINO_TELEMETRY_PACKAGE):
+    """The packages decide whether to report home as they are imported, so the switches are needed only that long."""
+    with (
+        _variable_set(ONNXRUNTIME_TELEMETRY_SWITCH, "1"),
+        _variable_set(HUGGING_FACE_TELEMETRY_SWITCH, "1"),
+        _package_hidden(OPENVINO_TELEMETRY_PACKAGE),
+    ):
         yield
 
 

@@ -209,9 +209,10 @@ class DetectMultiBackend(nn.Module):
             raise InputError(f"{self.path}: an export does not show its layers; --visualize needs its source weights")
         maps: dict[str, Tensor] = {}
 
-        def keep(layer: nn.Module, _: object, output: Tensor) -> None:
-            name = f"stage{len(maps)}_{type(layer).__name__}"
-            maps[name] = output[0].to("cpu", torch.float32, copy=True)
+        def keep(layer: nn.Module, _: object, output: Tensor | list[Tensor]) -> None:
+            if isinstance(output, Tensor):  # a timm backbone's list of maps is shown by the layers that pick from it
+                name = f"stage{body.index(layer)}_{type(layer).__name__}"
+                maps[name] = output[0].to("cpu", torch.float32, copy=True)
 
         *body, _ = first.model.model
         hooks = [layer.register_forward_hook(keep) for layer in body]

@@ -22,6 +22,9 @@ class TrainOptions(RunOptions):
     )
     weights: str = option("", "weights to fine-tune; without them, training starts from scratch", accepts=WEIGHTS_TYPES)
     cfg: str = option("", "a model YAML or Darknet .cfg; without it, that of --weights, or else yolov3.yaml")
+    backbone: str = option(
+        "", "start from ImageNet weights: darknet53, or another timm model such as resnet18; needs the package timm"
+    )
     hyp: list[str] | None = option(
         None,
         "a hyperparameter file, values such as lr0=0.002, or both; without a file, the recipe adapts to the job",
@@ -109,5 +112,7 @@ class TrainOptions(RunOptions):
             raise InputError("--keep-classes keeps the classes of --weights. Give those too")
         if self.keep_classes and self.single_cls:
             raise InputError("--keep-classes and --single-cls contradict each other. Join classes with `rename:`")
+        if self.backbone and self.weights:
+            raise InputError("--backbone and --weights are two ways to start. Weights keep their backbone: give one")
         if self.nosave and self.save_period > 0:
             raise InputError("--nosave and --save-period contradict each other")

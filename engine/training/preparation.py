@@ -15,10 +15,12 @@ from ...data.loading.image_cache import Images
 from ...data.loading.tiles import TileImages, Tiles, full_resolution
 from ...data.reading.vouching import doubt_known_classes
 from ...data.splitting.record import SplitRecord
+from ...models.timm_backbone import timm_backbones
 from ...models.yolo import Model
 from ...utils.console import log
 from ...utils.errors import InputError
 from ...utils.loss import ComputeLoss
+from ...utils.optional import require
 from ..devices import describe, select_dtype
 from ..options.train import TrainOptions
 from ..weights.checkpoint import Weights
@@ -116,7 +118,7 @@ def prepare(options: TrainOptions, typed: dict[str, Any], world: World, saved: d
         tiles = training_tiles(options, train, model, resuming=True)
     else:
         hyp, model, tiles = _start_afresh(options, weights, user_hyp, train, world, dtype)
-        if not options.weights and not is_demo and len(train) < FEW_IMAGES:
+        if not options.weights and not options.backbone and not is_demo and len(train) < FEW_IMAGES:
             log.info("With this few images, pretrained weights usually do much better: try --weights yolov3-tiny.pt")
     freeze(model, options.freeze)
     _set_up_batch_norm(model, hyp, synchronised=options.sync_bn and _has_several_gpus(world))
@@ -219,12 +221,12 @@ def _start_afresh(
             largest_side = _round_up(side * 3 // 2, stride)
         options.batch_size = fit_batch_size(model, largest_side, images_per_epoch, world, dtype)
 
-    job = Job(images_per_epoch, options.epochs, options.batch_size, Start.of(transfer))
+    job = Job(images_per_epoch, options.epochs, options.batch_size, Start.of(transfer, options.backbone))
     hyp = choose_hyp(options, user_hyp, job)
     labels = trainable_sizes(train, options.imgsz, stride, fit_of(model), tiled=tiles is not None)
     if not options.noautoanchor:
         refit_anchors(model, labels, hyp, trained=job.start is Start.KNOWN)
-    if Start.of(transfer) is not job.start:  # with new anchors, a trained head has to learn again
+    if transfer and Start.of(transfer) is not job.start:  # with new anchors, a trained head has to learn again
         hyp = choose_hyp(options, user_hyp, replace(job, start=Start.of(transfer)))
     initialise(model, transfer, options, train, hyp)
     return cover_unmatched(model, labels, hyp), model, tiles
@@ -263,7 +265,9 @@ def _set_up_batch_norm(model: Model, hyp: Hyp, synchronised: bool) -> None:
     for module in model.modules():
         if isinstance(module, nn.BatchNorm2d):
             module.momentum = hyp.bn_momentum
-    if synchronised:
+    if synchronised and timm_backbones(model):  # torch's converter would drop the activation inside timm's BatchNorm
+        require("timm", "--sync-bn").layers.convert_sync_batchnorm(model)
+    elif synchronised:
         nn.SyncBatchNorm.convert_sync_batchnorm(model)
 
 

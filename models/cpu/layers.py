@@ -67,5 +67,5 @@ def use_cpu_layers(model: nn.Module, dtype: torch.dtype) -> None:
         if isinstance(layer, Conv):
             suitable = use_winograd and suits_winograd(layer.conv) and layer.conv.bias is None
             model.set_submodule(name, CpuConv(layer, dtype if suitable else None))
-        elif isinstance(layer, nn.MaxPool2d):
+        elif type(layer) is nn.MaxPool2d:  # timm has a subclass that pads in its own way
             model.set_submodule(name, CpuMaxPool2d(layer))

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ..blocks import C3, SPP, SPPF, SPPF_POOLS, Bottleneck, Concat, Conv
+from ..blocks import C3, SPP, SPPF, SPPF_POOLS, Bottleneck, Concat, Conv, NormalizingConv2d
 from ..builder import IMAGE
 from ..head import Detect
 from ..yolo import Model
@@ -126,6 +126,8 @@ class _Writer:
 
     def _layer(self, module: nn.Module, x: _Map) -> _Map:
         if isinstance(module, Conv):
+            if isinstance(module.conv, NormalizingConv2d):
+                raise ValueError("it normalises the image for an ImageNet backbone. Export to another format")
             return self._convolution(convolution_of(module, self.keep_values), x)
         if isinstance(module, DarknetPool):
             return self._darknet_pool(module, x)

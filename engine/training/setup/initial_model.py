@@ -11,6 +11,7 @@ from ....data.hyp import Hyp
 from ....models.blocks import Bottleneck
 from ....models.grey import GREY_CHANNELS, RGB_CHANNELS
 from ....models.spec import is_cfg
+from ....models.timm_backbone import TimmBackbone
 from ....models.yolo import Model
 from ....utils.anchors import anchor_recall
 from ....utils.columns import Decoded
@@ -19,6 +20,7 @@ from ...options.train import TrainOptions
 from ...weights.checkpoint import Weights
 from ...weights.locate import build_model, check_cfg_is_used, locate_weights, read_weights
 from .autoanchor import anchors_in_pixels
+from .backbone import check_backbone, check_keeps_backbone, freeze_unread, model_on_backbone
 from .model_input import fit_of
 from .transfer import Transfer
 
@@ -35,7 +37,9 @@ def untrained_model(
     An `anchor_count` above 0 replaces the model's anchors by that many per scale.
     """
     anchors = anchor_count or None
-    if weights and (is_cfg(options.cfg) or not options.cfg):
+    if options.backbone:
+        model = model_on_backbone(options.backbone, options.cfg, len(names), anchors)
+    elif weights and (is_cfg(options.cfg) or not options.cfg):
         with as_input_error(options.weights):
             model = Model(weights.model.yaml, nc=len(names), anchors=anchors)
     else:
@@ -47,6 +51,7 @@ def untrained_model(
     if not weights:
         return model, None
 
+    check_keeps_backbone(weights.model, model, options)
     transfer = Transfer.between(weights, model)
     user_chose_anchors = anchor_count or model.yaml["anchors"] != weights.model.yaml["anchors"]
     if not user_chose_anchors:
@@ -61,6 +66,8 @@ def untrained_model(
 
 def starting_weights(options: TrainOptions) -> Weights | None:
     """Read `--weights`, if it is given."""
+    if options.backbone:  # its faults are found before any dataset is read
+        check_backbone(options)
     if not options.weights:
         return None
     darknet_cfg = options.cfg if is_cfg(options.cfg) else None
@@ -73,7 +80,8 @@ def initialise(model: Model, transfer: Transfer | None, options: TrainOptions, d
     """Set the biases and the weights that training starts from. The anchors must be settled."""
     if hyp.data_priors:
         _set_priors(model, dataset, options.imgsz, hyp.anchor_t)
-    for block in model.modules():
+    pretrained_layers = len(model.yaml["backbone"]) if options.backbone else 0
+    for block in model.model[pretrained_layers:].modules():
         if isinstance(block, Bottleneck) and block.add:  # a deep network that starts near the identity learns sooner
             nn.init.constant_(block.get_parameter("cv2.bn.weight"), hyp.residual_init)
     if transfer:
@@ -103,6 +111,7 @@ def _set_priors(model: Model, dataset: Dataset, imgsz: int, max_ratio: float) ->
 
 def freeze(model: Model, layers: Sequence[int] | None) -> None:
     """Stop training these layers. One number means that many from the start."""
+    freeze_unread(model)
     if not layers:
         return
     numbers = layers
@@ -128,9 +137,12 @@ class _FixedBatchNorm(nn.BatchNorm2d):
 def fix_first_layers(model: Model, count: int) -> None:
     """Keep these layers exactly as they are. Unlike `freeze`, that includes their BatchNorm statistics."""
     for layer in model.model[:count]:
+        layer.requires_grad_(False)
+        if isinstance(layer, TimmBackbone):  # its BatchNorms may hold an activation, so they cannot be replaced
+            layer.fix_statistics()
+            continue
         for name, norm in list(layer.named_modules()):
             if isinstance(norm, nn.BatchNorm2d | nn.SyncBatchNorm):
-                fixed = _FixedBatchNorm(norm.num_features, norm.eps).eval()
+                fixed = _FixedBatchNorm(norm.num_features, norm.eps).eval().requires_grad_(False)
                 fixed.load_state_dict(norm.state_dict())
                 layer.set_submodule(name, fixed)
-        layer.requires_grad_(False)

@@ -35,11 +35,14 @@ class Start(Enum):
     """How much the model knows before it is trained."""
 
     SCRATCH = "from scratch"
+    BACKBONE = "from an ImageNet backbone"
     PRETRAINED = "from pretrained weights"
     KNOWN = "from weights that already detect most of the classes"
 
     @classmethod
-    def of(cls, transfer: Transfer | None) -> "Start":
+    def of(cls, transfer: Transfer | None, backbone: str = "") -> "Start":
+        if backbone:
+            return cls.BACKBONE
         if transfer is None:
             return cls.SCRATCH
         if transfer.already_detects:
@@ -55,6 +58,7 @@ class LearningRate(NamedTuple):
 # The more the model knows, the more a high rate can destroy.
 LEARNING_RATES = {
     Start.SCRATCH: LearningRate(body=0.008, head_multiple=2),
+    Start.BACKBONE: LearningRate(body=0.008, head_multiple=2),
     Start.PRETRAINED: LearningRate(body=0.001, head_multiple=16),
     Start.KNOWN: LearningRate(body=0.00025, head_multiple=1),
 }

@@ -38,7 +38,7 @@ def use_demo(options: TrainOptions) -> None:
     """Point the options at the generated demo dataset, with a small job where the user has not chosen."""
     options.data = str(demo_dataset())
     defaults = dict(DEMO_DEFAULTS)
-    if options.weights:  # they bring their own model
+    if options.weights or options.backbone:  # they bring their own model
         del defaults["cfg"]
     for name, value in defaults.items():
         if name not in options.given:
