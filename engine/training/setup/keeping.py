@@ -92,6 +92,8 @@ def keep_classes(
                 untouched.append(Branch(model, [name for name in classes if name in reported]))
                 old_classes += classes
         fork = _choose_fork(options, start.model, described)
+        if not options.unlabelled:
+            log.info("To keep the branch from false detections in other scenes, give images of those as --unlabelled")
         _settle_image_size(options, weights.imgsz)
     elif names == splits.train.names:
         return None, start, splits
