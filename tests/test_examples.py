@@ -8,23 +8,60 @@ import sys
 import cv2
 import numpy as np
 import pytest
-from exports import PICTURES, ROOT, exported, lively_model
+from darknet_files import v4_tiny, write_random
+from exports import PICTURES, ROOT, exported, lively_model, needs
 
-from yolov3 import load
+from yolov3 import export, load
 
 
-@pytest.mark.parametrize("size", [(120, 50), (301, 403)])
-def test_the_onnx_example_gives_detects_boxes(tmp_path, size):
-    path = exported(lively_model(), tmp_path, "onnx")
-    photo = tmp_path / "photo.png"
-    cv2.imwrite(str(photo), cv2.resize(PICTURES[0].numpy(), size))
+def run_example(path, photo):
     without_torch = "import runpy, sys; sys.modules['torch'] = None; del sys.argv[0]; runpy.run_path(sys.argv[0])"
     command = [sys.executable, "-c", without_torch, ROOT / "examples" / "detect_onnx.py", path, photo]
-    printed = subprocess.check_output(command, env=os.environ | {"ORT_DISABLE_TELEMETRY": "1"}, cwd=tmp_path)
-    found = [json.loads(line) for line in printed.splitlines()]
+    environment = os.environ | {"ORT_DISABLE_TELEMETRY": "1"}
+    return subprocess.run(command, env=environment, cwd=photo.parent, capture_output=True, text=True)
+
+
+def write_photo(folder, size=(301, 403)):
+    cv2.imwrite(str(folder / "photo.png"), cv2.resize(PICTURES[0].numpy(), size))
+    return folder / "photo.png"
+
+
+def assert_gives_detects_boxes(path, photo):
+    result = run_example(path, photo)
+    assert result.returncode == 0, result.stderr
+    found = [json.loads(line) for line in result.stdout.splitlines()]
 
     predictor = load(path, "cpu")
     expected = np.asarray(predictor(photo).xyxy[0])
     assert len(expected) > 5
     np.testing.assert_allclose([[*each["xyxy"], each["confidence"]] for each in found], expected[:, :5], atol=0.01)
     assert [each["name"] for each in found] == [predictor.names[label] for label in expected[:, 5]]
+
+
+@pytest.mark.parametrize("size", [(120, 50), (301, 403)])
+def test_the_onnx_example_gives_detects_boxes(tmp_path, size):
+    assert_gives_detects_boxes(exported(lively_model(), tmp_path, "onnx"), write_photo(tmp_path, size))
+
+
+def test_the_onnx_example_with_a_grey_stretched_model_of_one_class(tmp_path):
+    needs("onnx", "onnxruntime")
+    cfg = v4_tiny("width=96\nheight=64\nchannels=1", classes=1, yolo="")
+    (path,) = export.run(weights=write_random(tmp_path, cfg), include="onnx")
+    assert_gives_detects_boxes(path, write_photo(tmp_path))
+
+
+@pytest.mark.parametrize(
+    ("options", "reason"),
+    [
+        ({"nms": True, "conf_thres": 0.0}, "nms_conf"),
+        ({"raw": True}, "raw_head"),
+        ({"known": {"multi_label": True}}, "multi_label"),
+        ({"dynamic": True}, "--dynamic"),
+        ({"half": True}, "--half"),
+    ],
+)
+def test_the_onnx_example_refuses_what_it_would_get_wrong(tmp_path, options, reason):
+    result = run_example(exported(lively_model(), tmp_path, "onnx", **options), write_photo(tmp_path))
+    assert (result.returncode, result.stdout) == (1, "")
+    assert result.stderr.startswith("This example")
+    assert reason in result.stderr
