@@ -13,8 +13,9 @@ from torch import Tensor
 from ....data.files.yaml_files import read_yaml
 from ....utils.optional import require
 from ...devices import select_dtype
-from ..exported import CHANNELS_LAST, CPU, ExportedNetwork, Shape, unreadable, warn_unless_cpu
-from ..metadata import JSON_FILE, from_entries, to_entries, to_json
+from ..base import Metadata
+from ..exported import CHANNELS_FIRST, CHANNELS_LAST, CPU, ExportedNetwork, Shape, unreadable, warn_unless_cpu
+from ..metadata import JSON_FILE, from_entries, from_json, to_entries, to_json
 from ..onnx_graph import build_onnx
 from ..record import ExportFormat, ExportJob, ReadBatch
 
@@ -93,6 +94,7 @@ class OpenVinoNetwork(ExportedNetwork):
         openvino = require("openvino", f"Running {path}")
         xml = FORMAT.graph_file(path)
         warn_unless_cpu(path, device)
+        metadata = _read_metadata(xml)
         settings = {
             "PERFORMANCE_HINT": "LATENCY",
             "INFERENCE_NUM_THREADS": torch.get_num_threads(),
@@ -103,32 +105,48 @@ class OpenVinoNetwork(ExportedNetwork):
         try:
             model = core.read_model(str(xml))
             input_shape, output_shape = _shape(model.input(0)), _shape(model.output(0))
-            compiled = core.compile_model(_with_channels_last(model), "CPU", settings)
+            compiled = core.compile_model(_with_channels_last(model, metadata), "CPU", settings)
         except RuntimeError as error:
             raise unreadable(path, "an OpenVINO model", error) from error
 
         chosen_type = compiled.get_property("INFERENCE_PRECISION_HINT").get_type_name()
         dtype = DTYPES.get(chosen_type, torch.float32)
-        metadata_file = xml.with_suffix(".yaml")
-        entries = read_yaml(metadata_file) if metadata_file.is_file() else {}
-        super().__init__(from_entries(entries), input_shape, output_shape, device, dtype)
+        super().__init__(metadata, input_shape, output_shape, device, dtype)
         self.compiled = compiled
 
     def infer(self, images: Tensor) -> list[Tensor]:
         # A request of its own lets threads share the network, and lets the result keep its memory without a copy.
         request = self.compiled.create_infer_request()
-        outputs = request.infer(
+        results = request.infer(
             [images.permute(CHANNELS_LAST).contiguous().numpy()], share_inputs=True, share_outputs=True
         )
-        return [torch.from_numpy(output) for output in outputs.to_tuple()]
+        outputs = [torch.from_numpy(result) for result in results.to_tuple()]
+        if self.decoder is None:
+            return outputs
+        return [output.permute(CHANNELS_FIRST) for output in outputs]
 
 
-def _with_channels_last(model: "Model") -> "Model":
-    """Images come with channels last, and the first convolution reads them so. This saves two transpositions."""
+def _read_metadata(xml: Path) -> Metadata:
+    """Either file is enough. Exports of ultralytics/yolov3, and those of version 0.1.0, have only the .yaml."""
+    yaml_file = xml.with_suffix(".yaml")
+    if yaml_file.is_file():
+        return from_entries(read_yaml(yaml_file))
+    json_file = xml.with_name(JSON_FILE)
+    if json_file.is_file():
+        return from_json(json_file.read_bytes())
+    return from_entries({})
+
+
+def _with_channels_last(model: "Model", metadata: Metadata) -> "Model":
+    """Images come with channels last, and convolutions read and write them so. This saves transpositions."""
     openvino = require("openvino", "Running an OpenVINO model")
     steps = openvino.preprocess.PrePostProcessor(model)
-    steps.input(0).tensor().set_layout(openvino.Layout("NHWC"))
-    steps.input(0).model().set_layout(openvino.Layout("NCHW"))
+    ports = [steps.input(0)]
+    if metadata.raw_head:
+        ports += [steps.output(index) for index in range(len(model.outputs))]
+    for port in ports:
+        port.tensor().set_layout(openvino.Layout("NHWC"))
+        port.model().set_layout(openvino.Layout("NCHW"))
     return steps.build()
 
 

@@ -5,7 +5,8 @@ import sys
 
 import cv2
 import pytest
-from exports import IMAGES, PICTURES, ROOT, assert_no_paths, lively_model, needs, saved
+import torch
+from exports import IMAGES, NAMES, PICTURES, ROOT, assert_no_paths, exported, lively_model, needs, saved
 
 from yolov3 import DetectMultiBackend
 
@@ -13,6 +14,15 @@ from yolov3 import DetectMultiBackend
 @pytest.fixture(scope="module")
 def model():
     return lively_model()
+
+
+@pytest.mark.parametrize("left_behind", ["net.yaml", "metadata.json"])
+def test_either_metadata_file_is_enough(model, tmp_path, left_behind):
+    folder = exported(model, tmp_path, "openvino", stretch=True, raw=True, dynamic=True)
+    (folder / left_behind).unlink()
+    backend = DetectMultiBackend(folder)
+    assert (list(backend.names.values()), backend.stretch) == (NAMES, True)
+    torch.testing.assert_close(backend(IMAGES), model(IMAGES)[0], rtol=1e-3, atol=1e-3)
 
 
 @pytest.mark.slow
