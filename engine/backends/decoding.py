@@ -1,6 +1,6 @@
 """From the plain outputs of a head's convolutions to boxes: inside an export, or after a raw one has run."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -72,16 +72,22 @@ class Decoder(nn.Module):
             decoded.append(rows.reshape(-1, self.anchor_count * cell_count, self.column_count))
         return torch.cat(decoded, 1)
 
-    def candidates(self, maps: Sequence[Tensor], min_objectness: float) -> tuple[Tensor, Tensor]:
-        """Return the image indices (n,) and rows (n, 5 + nc) of the boxes above an objectness, and decode no others."""
+    def candidates(
+        self, maps: Sequence[Tensor], min_objectness: float, to_logits: Callable[[Tensor, int], Tensor]
+    ) -> tuple[Tensor, Tensor]:
+        """Return the image indices (n,) and rows (n, 5 + nc) of the boxes above an objectness, and decode no others.
+
+        `to_logits` takes values of a map and that map's index. It is given only the values that are needed.
+        """
         image_indices, rows = [], []
         for scale, (outputs, anchors) in enumerate(zip(maps, self.anchors, strict=True)):
-            logits = outputs.unflatten(1, (self.anchor_count, self.column_count))
-            objectness = logits[:, :, Decoded.OBJECTNESS].float().sigmoid()
+            values = outputs.unflatten(1, (self.anchor_count, self.column_count))
+            objectness = to_logits(values[:, :, Decoded.OBJECTNESS], scale).float().sigmoid()
             is_kept = ~(objectness <= min_objectness)  # NaN is kept, to be reported
             image, anchor, y, x = is_kept.nonzero(as_tuple=True)
             image_indices.append(image)
-            rows.append(self.decode(logits[image, anchor, :, y, x], torch.stack([x, y], 1), anchors[anchor], scale))
+            logits = to_logits(values[image, anchor, :, y, x], scale)
+            rows.append(self.decode(logits, torch.stack([x, y], 1), anchors[anchor], scale))
         return torch.cat(image_indices), torch.cat(rows)
 
     def _cells(self, rows: int, columns: int) -> Tensor:

@@ -85,6 +85,10 @@ class ExportedNetwork(Network):
         A raw export gives one (batch, anchors * (5 + nc), rows, columns) map per scale.
         """
 
+    def to_logits(self, values: Tensor, output_index: int) -> Tensor:
+        """Return the logits for any part of a raw output, which a runtime may leave in integers."""
+        return values
+
     def prepare(self, images: Tensor) -> Tensor:
         return network_input(images, self.input_device, self.input_dtype)
 
@@ -114,12 +118,12 @@ class ExportedNetwork(Network):
     def _rows(self, outputs: Sequence[Tensor]) -> Tensor:
         if self.decoder is None:
             return outputs[0]
-        return self.decoder(outputs)
+        return self.decoder([self.to_logits(output, index) for index, output in enumerate(outputs)])
 
     def _batch_candidates(self, outputs: Sequence[Tensor], min_objectness: float) -> tuple[Tensor, Tensor]:
         if self.decoder is None:
             return dense_candidates(outputs[0], min_objectness)
-        return self.decoder.candidates(outputs, min_objectness)
+        return self.decoder.candidates(outputs, min_objectness, self.to_logits)
 
     def _batches(self, images: Tensor) -> Sequence[Tensor]:
         return images.split(self.batch_size or len(images))

@@ -6,9 +6,10 @@ from pathlib import Path
 from threading import Lock
 from zipfile import BadZipFile, ZipFile
 
+import cv2
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from ....utils.optional import require
 from ..converters import call_converter
@@ -21,7 +22,10 @@ from ..tracing import Traceable
 PURPOSE = "--include tflite"
 SIGNATURE = "serving_default"
 INPUT_NAME = "args_0"
+NOT_QUANTIZED = 0  # the scale of a tensor in floats
 BATCHES_PER_CALL = 16  # the quantizer holds all that it is given in memory
+# The smallest that a filter's largest weight may be beside its bias. It is enough for inputs that span 0.15 or more.
+MIN_WEIGHT_PER_BIAS = 1e-4
 
 
 def write_tflite(job: ExportJob, path: Path) -> None:
@@ -34,12 +38,28 @@ def write_tflite(job: ExportJob, path: Path) -> None:
 def _convert(job: ExportJob, file_name: str) -> None:
     converter = require("litert_torch", PURPOSE)
     raw_outputs = list(range(job.model.head.nl)) if job.is_raw else None
-    module = converter.to_channel_last_io(Traceable(job), args=[0], outputs=raw_outputs)
+    network = Traceable(job)
+    if job.precision == "int8":
+        make_room_for_biases(network)
+    module = converter.to_channel_last_io(network, args=[0], outputs=raw_outputs)
     example = torch.zeros(job.input_shape).permute(CHANNELS_LAST).contiguous()
     model = converter.convert(module.eval(), (example,)).model_content()
     if job.precision == "int8":
         model = _quantize(model, job)
     Path(file_name).write_bytes(model)
+
+
+def make_room_for_biases(network: nn.Module) -> None:
+    """Give each filter that is all but zero one small weight, so that quantization keeps its bias.
+
+    LiteRT stores a bias in 32 bits, in steps that shrink with the filter's largest weight, and cuts what does not fit.
+    Pruning leaves such filters, and so does a class that a scale always or never reports.
+    """
+    for conv in network.modules():
+        if isinstance(conv, nn.Conv2d) and conv.bias is not None:
+            needed = MIN_WEIGHT_PER_BIAS * conv.bias.abs()
+            is_too_small = conv.weight.abs().amax((1, 2, 3)) < needed
+            conv.weight[is_too_small, 0, 0, 0] = needed[is_too_small]
 
 
 def _quantize(model: bytes, job: ExportJob) -> bytes:
@@ -96,34 +116,33 @@ class LiteRtNetwork(ExportedNetwork):
         self.runner = runner
         self.input_name = input_name
         self.input_quantization = input_details["quantization"]
-        self.output_details = dict(sorted(runner.get_output_details().items()))
+        outputs = runner.get_output_details()
+        self.output_names = [f"output_{index}" for index in range(len(outputs))]
+        self.output_quantizations = [outputs[name]["quantization"] for name in self.output_names]
         self.lock = Lock()  # an interpreter serves one thread at a time
 
     def infer(self, images: Tensor) -> list[Tensor]:
-        images = _quantized(images.permute(CHANNELS_LAST).contiguous(), *self.input_quantization)
+        pixels = quantized(images.permute(CHANNELS_LAST).contiguous().numpy(), *self.input_quantization)
         with self.lock:
-            results = self.runner(**{self.input_name: images.numpy()})
-        outputs = []
-        for name, details in self.output_details.items():
-            output = _dequantized(torch.from_numpy(results[name]), *details["quantization"])
-            if self.decoder is not None:
-                output = output.permute(CHANNELS_FIRST)
-            outputs.append(output)
-        return outputs
+            results = self.runner(**{self.input_name: pixels})
+        outputs = [torch.from_numpy(results[name]) for name in self.output_names]
+        if self.decoder is None:
+            return outputs
+        return [output.permute(CHANNELS_FIRST) for output in outputs]
+
+    def to_logits(self, values: Tensor, output_index: int) -> Tensor:
+        scale, zero_point = self.output_quantizations[output_index]
+        if scale == NOT_QUANTIZED:
+            return values
+        return values.float().sub_(zero_point).mul_(scale)
 
 
-def _quantized(values: Tensor, scale: float, zero_point: int) -> Tensor:
-    """A scale of 0 means that the tensor is not quantized."""
-    if scale == 0:
+def quantized(values: np.ndarray, scale: float, zero_point: int) -> np.ndarray:
+    """Return `values / scale + zero_point`, rounded and clipped to int8. OpenCV does all of that in one pass."""
+    if scale == NOT_QUANTIZED:
         return values
-    int8 = torch.iinfo(torch.int8)
-    return (values / scale + zero_point).round_().clamp_(int8.min, int8.max).to(torch.int8)
-
-
-def _dequantized(values: Tensor, scale: float, zero_point: int) -> Tensor:
-    if scale == 0:
-        return values
-    return values.float().sub_(zero_point).mul_(scale)
+    rows = values.reshape(len(values), -1)
+    return cv2.addWeighted(rows, 1 / scale, rows, 0, zero_point, dtype=cv2.CV_8S).reshape(values.shape)
 
 
 FORMAT = ExportFormat(

@@ -27,7 +27,7 @@ def test_a_head_rebuilt_from_json_decodes_as_the_head_does(darknet, classes):
     rebuilt = head_from(json.loads(json.dumps(describe_head(head))), classes)
     torch.testing.assert_close(Decoder(rebuilt)(maps), expected)
     torch.testing.assert_close(Decoder(rebuilt, size=(96, 64))(maps), expected)
-    assert_candidates(Decoder(rebuilt).candidates(maps, 0.1), expected, 0.1)
+    assert_candidates(Decoder(rebuilt).candidates(maps, 0.1, lambda values, _: values), expected, 0.1)
 
 
 @pytest.mark.parametrize(
