@@ -1,6 +1,5 @@
 """Optional packages: the one way to import one, or to say how to install it."""
 
-import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,6 +9,7 @@ from threading import RLock
 from types import ModuleType
 
 from .errors import InputError
+from .process import variable_set
 
 # What to give pip, where that is not the name that is imported.
 PIP_NAMES = {
@@ -59,23 +59,11 @@ def missing_package(package: str, purpose: str, cause: str = "") -> InputError:
 def _telemetry_off() -> Iterator[None]:
     """The packages decide whether to report home as they are imported, so the switches are needed only that long."""
     with (
-        _variable_set(ONNXRUNTIME_TELEMETRY_SWITCH, "1"),
-        _variable_set(HUGGING_FACE_TELEMETRY_SWITCH, "1"),
+        variable_set(ONNXRUNTIME_TELEMETRY_SWITCH, "1"),
+        variable_set(HUGGING_FACE_TELEMETRY_SWITCH, "1"),
         _package_hidden(OPENVINO_TELEMETRY_PACKAGE),
     ):
         yield
-
-
-@contextmanager
-def _variable_set(name: str, value: str) -> Iterator[None]:
-    before = os.environ.get(name)
-    os.environ[name] = value
-    try:
-        yield
-    finally:
-        del os.environ[name]
-        if before is not None:
-            os.environ[name] = before
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""This process's cores, memory and parent, and settings that speed it up. Nothing here loads torch."""
+"""This process's cores, memory, environment and parent, and settings that speed it up. Nothing here loads torch."""
 
 import ctypes
 import gc
@@ -38,6 +38,27 @@ def memory_limit() -> int:
             with suppress(OSError, ValueError):  # there is no such file, or it says "max"
                 limit = min(limit, int(Path(f"/sys/fs/cgroup/{group}/memory.max").read_text()))
     return limit
+
+
+@contextmanager
+def restoring_variable(name: str) -> Iterator[None]:
+    """Give an environment variable its earlier value afterwards, or remove it if it had none."""
+    before = os.environ.get(name)
+    try:
+        yield
+    finally:
+        if before is None:
+            os.environ.pop(name, None)
+        else:
+            os.environ[name] = before
+
+
+@contextmanager
+def variable_set(name: str, value: str) -> Iterator[None]:
+    """Set an environment variable inside the block only."""
+    with restoring_variable(name):
+        os.environ[name] = value
+        yield
 
 
 @contextmanager

@@ -13,7 +13,7 @@ from ...data.loading.workers import explained_worker_death
 from ...utils.console import log
 from ...utils.errors import InputError
 from ...utils.files import write_text
-from ...utils.process import reusing_freed_memory
+from ...utils.process import restoring_variable, reusing_freed_memory
 from ..devices import cudnn_tuning, explained_out_of_memory, select_devices
 from ..options.train import TrainOptions
 from ..runs import RunLock, create_run_folder, refuse_search_folder, set_aside_earlier_run
@@ -24,6 +24,8 @@ from .preparation import Setup, prepare
 from .relaunch import JobNotes, relaunch, reporting_to_launcher
 from .resuming import MAY_CHANGE, advice_for_resuming, find_earlier_run, resumed_options
 from .trainer import Trainer
+
+COMPILER_CACHE_VARIABLE = "TORCHINDUCTOR_CACHE_DIR"  # torch sets it when the first optimizer is made
 
 
 def launch(options: TrainOptions, callback: Callbacks | None = None) -> TrainResult:
@@ -107,8 +109,9 @@ def _write_yaml(path: Path, values: dict[str, Any]) -> None:
 
 @contextmanager
 def _process_settings(device: torch.device) -> Iterator[None]:
-    """Let the run seed torch and tune the allocator, and give the caller both back afterwards."""
+    """Let the run seed torch and tune the allocator, and restore the caller's state afterwards."""
     with ExitStack() as stack:
+        stack.enter_context(restoring_variable(COMPILER_CACHE_VARIABLE))
         if device.type == "cuda" and torch.cuda.is_initialized():
             stack.enter_context(torch.random.fork_rng([device], device_type="cuda"))
         else:

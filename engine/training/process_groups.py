@@ -13,6 +13,8 @@ import psutil
 import torch
 import torch.distributed as dist
 
+from ...utils.process import variable_set
+
 JOB_FOLDER_VARIABLE = "YOLOV3_JOB_FOLDER"  # `relaunch` sets it for its ranks, which meet in a file there
 GLOO_INTERFACE_VARIABLE = "GLOO_SOCKET_IFNAME"
 # The ranks wait in the host group while one of them downloads, scans or runs a callback, which may take hours.
@@ -121,8 +123,5 @@ def _gloo_interface(interface: str | None) -> Iterator[None]:
     if interface is None:
         yield
         return
-    os.environ[GLOO_INTERFACE_VARIABLE] = interface
-    try:
+    with variable_set(GLOO_INTERFACE_VARIABLE, interface):
         yield
-    finally:
-        del os.environ[GLOO_INTERFACE_VARIABLE]

@@ -1,9 +1,12 @@
+import os
 import platform
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+
+from yolov3.utils.process import variable_set
 
 # In a process of its own, because the heap of one that has run other tests has room to spare.
 MEASURE = """
@@ -30,3 +33,13 @@ def test_freed_memory_is_kept_only_inside_the_block():
     assert inside > before + 150
     assert after < before + 50
     assert later < before + 50
+
+
+@pytest.mark.parametrize("before", [None, "", "old"])
+def test_a_variable_is_restored_also_after_an_error(monkeypatch, before):
+    if before is not None:
+        monkeypatch.setenv("YOLOV3_EXAMPLE", before)
+    with pytest.raises(ZeroDivisionError), variable_set("YOLOV3_EXAMPLE", "new"):
+        assert os.environ["YOLOV3_EXAMPLE"] == "new"
+        raise ZeroDivisionError
+    assert os.environ.get("YOLOV3_EXAMPLE") == before
