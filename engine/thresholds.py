@@ -1,6 +1,5 @@
 """What `--conf-thres` means for a model: one threshold, the model's own per class, or those of a thresholds.json."""
 
-import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -9,7 +8,7 @@ import numpy as np
 from ..data.files.text import read_json
 from ..utils.class_lookup import find_classes
 from ..utils.errors import InputError
-from ..utils.files import write_text
+from ..utils.files import write_json
 from .options.detect import DEFAULT_CONFIDENCE
 
 MAX_FILE_BYTES = 2**24
@@ -47,7 +46,7 @@ def listed_thresholds(by_class: ClassThresholds, names: Sequence[str]) -> list[f
 
 def write_thresholds(path: Path, by_name: Mapping[str, float]) -> None:
     """Write a file that `--conf-thres` takes."""
-    write_text(path, json.dumps(by_name, indent=1, ensure_ascii=False))
+    write_json(path, by_name)
 
 
 def _read_thresholds(path: str, names: Sequence[str]) -> list[float]:

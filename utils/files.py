@@ -1,8 +1,11 @@
 """Where our own files go, and writing them so that a crash leaves the previous version whole."""
 
+import csv
+import io
+import json
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
@@ -13,6 +16,7 @@ from .console import log
 from .errors import InputError
 
 REPLACE_RETRY_SECONDS = (0.1, 0.4, 1.5)
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
 def cache_folder() -> Path:
@@ -71,8 +75,19 @@ def write_text(path: Path, text: str) -> None:
         file.write(text.encode())
 
 
-def write_table(path: Path, text: str) -> None:
-    """Replace a table that a long job rewrites whole. If a spreadsheet program has locked it, write beside it."""
+def write_json(path: Path, value: object) -> None:
+    """Replace `path` atomically with JSON that a person can read: indented, and with names as they were typed."""
+    write_text(path, json.dumps(value, indent=1, ensure_ascii=False))
+
+
+def write_table(path: Path, columns: Sequence[str], rows: Iterable[Mapping[str, object]]) -> None:
+    """Replace a CSV file that a long job rewrites whole. If a spreadsheet program has locked it, write beside it."""
+    buffer = io.StringIO()
+    writer = csv.DictWriter(buffer, columns, lineterminator="\n")
+    writer.writeheader()
+    writer.writerows(rows)
+    text = buffer.getvalue()
+
     substitute = path.with_stem(f"{path.stem}.latest")
     try:
         write_text(path, text)
@@ -84,3 +99,8 @@ def write_table(path: Path, text: str) -> None:
     else:
         with suppress(OSError):  # it is absent, or is now open too
             substitute.unlink()
+
+
+def spreadsheet_text(text: str) -> str:
+    """Return text for a CSV cell. A spreadsheet would run `=1+1`; an apostrophe in front keeps it text."""
+    return f"'{text}" if text.lstrip(" ").startswith(_FORMULA_STARTS) else text

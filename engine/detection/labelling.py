@@ -16,11 +16,11 @@ from ...data.sources.frames import Frame
 from ...utils.columns import Detection
 from ...utils.console import log
 from ...utils.errors import InputError, counted
+from ...utils.files import spreadsheet_text
 from ...utils.nms import Detections
 from ..output_names import dataset_stems
 from .pictures import save_picture
 from .rows import FrameResult, frame_stem
-from .tables import spreadsheet_text
 
 DATASET_FOLDER = "dataset"
 REVIEW_FILE = "review.csv"

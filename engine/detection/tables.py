@@ -8,11 +8,12 @@ from typing import Any
 
 from ...data.sources.frames import Frame
 from ...data.sources.ultralytics_adapter import NO_TRACK
+from ...utils.files import spreadsheet_text
 from .rows import FrameResult
 
 CORNER_COLUMNS = ("x1", "y1", "x2", "y2")
 CSV_COLUMNS = ("source", "frame", "seconds", "class", "name", "confidence", *CORNER_COLUMNS, "track_id")
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+CONFIDENCE_DECIMALS = 5
 
 
 class JsonTable:
@@ -72,15 +73,10 @@ def _records(result: FrameResult, names: Mapping[int, str]) -> Iterator[dict[str
         record = {
             "class": int(label),
             "name": names[int(label)],
-            "confidence": round(confidence, 5),
+            "confidence": round(confidence, CONFIDENCE_DECIMALS),
             "box": [round(edge, 2) for edge in box],
         }
         if result.track_ids is not None:
             track_id = int(result.track_ids[index])
             record["track_id"] = None if track_id == NO_TRACK else track_id
         yield record
-
-
-def spreadsheet_text(text: str) -> str:
-    """Return text for a CSV cell. A spreadsheet would run `=1+1`; an apostrophe in front keeps it text."""
-    return f"'{text}" if text.lstrip(" ").startswith(_FORMULA_STARTS) else text

@@ -13,7 +13,7 @@ from ...data.loading.scoring_loader import ScoringLoader
 from ...utils.boxes import xyxy_to_xywh
 from ...utils.class_lookup import NO_CLASS
 from ...utils.columns import Detection
-from ...utils.files import write_text
+from ...utils.files import write_json, write_text
 from ...utils.metrics.coco_ap import coco_boxes
 from ...utils.metrics.confusion import confusion_counts
 from ...utils.metrics.matches import above_thresholds, classes_of
@@ -22,11 +22,12 @@ from ...utils.metrics.truth import Truth
 from ..output_names import distinct, image_stems
 from .scoring import truths_of
 
+SCORE_DECIMALS = 6
+
 
 def write_metrics(folder: Path, metrics: Metrics, **extra: object) -> None:
     """Write metrics.json, with `extra` as further keys."""
-    text = json.dumps(metrics.as_dict() | extra, indent=1, ensure_ascii=False)
-    write_text(folder / "metrics.json", text)
+    write_json(folder / "metrics.json", metrics.as_dict() | extra)
 
 
 def write_coco_results(path: Path, dataset: Dataset, detections: Sequence[np.ndarray]) -> None:
@@ -44,7 +45,7 @@ def write_coco_results(path: Path, dataset: Dataset, detections: Sequence[np.nda
                 "image_id": image_id,
                 "category_id": category_id,
                 "bbox": box,
-                "score": round(confidence, 6),
+                "score": round(confidence, SCORE_DECIMALS),
             }
             results.append(result)
     write_text(path, json.dumps(results))

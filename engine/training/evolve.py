@@ -1,7 +1,5 @@
 """`--evolve`: searching hyperparameters with Optuna. Each trial is an ordinary run, scored as best.pt is chosen."""
 
-import csv
-import io
 import shutil
 from collections.abc import Callable, Container, Iterator
 from contextlib import ExitStack, closing, contextmanager
@@ -254,10 +252,8 @@ def _keep_as_best(folder: Path) -> None:
 
 
 def _write_trials(path: Path, trials: list[optuna.trial.FrozenTrial]) -> None:
-    text = io.StringIO()
-    writer = csv.DictWriter(text, ["trial", "state", "fitness", *SCALED, *SHIFTED], lineterminator="\n")
-    writer.writeheader()
+    rows = []
     for trial in trials:
-        row = {"trial": trial.number, "state": trial.state.name.lower(), "fitness": trial.value}
-        writer.writerow(row | trial.params)
-    write_table(path, text.getvalue())
+        outcome = {"trial": trial.number, "state": trial.state.name.lower(), "fitness": trial.value}
+        rows.append(outcome | trial.params)
+    write_table(path, ["trial", "state", "fitness", *SCALED, *SHIFTED], rows)

@@ -1,7 +1,5 @@
 """What a run shows: results.csv, the console, TensorBoard and the plots."""
 
-import csv
-import io
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -105,12 +103,10 @@ class Reporter:
         if not history:
             path.unlink(missing_ok=True)
             return
-        text = io.StringIO()
-        writer = csv.DictWriter(text, list(history[0]), lineterminator="\n")
-        writer.writeheader()
+        rows = []
         for row in history:
-            writer.writerow({column: f"{value:.6g}" for column, value in row.items() if value is not None})
-        write_table(path, text.getvalue())
+            rows.append({column: f"{value:.6g}" for column, value in row.items() if value is not None})
+        write_table(path, list(history[0]), rows)
 
     def end_epoch(self, history: Sequence[Row], summary: str) -> None:
         """Report the newest row everywhere."""

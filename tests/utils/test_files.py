@@ -30,12 +30,13 @@ def test_a_file_that_is_being_read_is_replaced_a_moment_later(tmp_path, locked):
 
 def test_a_table_open_in_a_spreadsheet_program_loses_no_row(tmp_path, locked, caplog):
     table = tmp_path / "results.csv"
-    files.write_table(table, "1")
+    rows = [{"epoch": epoch} for epoch in range(4)]
+    files.write_table(table, ["epoch"], rows[:1])
     locked["results.csv"] = 100
-    files.write_table(table, "1,2")
-    files.write_table(table, "1,2,3")
-    assert (tmp_path / "results.latest.csv").read_text() == "1,2,3"
+    files.write_table(table, ["epoch"], rows[:2])
+    files.write_table(table, ["epoch"], rows[:3])
+    assert (tmp_path / "results.latest.csv").read_text() == "epoch\n0\n1\n2\n"
     assert caplog.text.count("open in another program") == 1
     locked.clear()
-    files.write_table(table, "1,2,3,4")
-    assert [(file.name, file.read_text()) for file in tmp_path.iterdir()] == [("results.csv", "1,2,3,4")]
+    files.write_table(table, ["epoch"], rows)
+    assert [(file.name, file.read_text()) for file in tmp_path.iterdir()] == [("results.csv", "epoch\n0\n1\n2\n3\n")]

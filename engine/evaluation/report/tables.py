@@ -5,13 +5,12 @@ import io
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from ....utils.files import atomic_write
-from ...detection.tables import spreadsheet_text
+from ....utils.files import atomic_write, spreadsheet_text
+from ...detection.tables import CORNER_COLUMNS
 from .findings import Findings
 
-BOX_COLUMNS = ("x1", "y1", "x2", "y2")
-ERROR_COLUMNS = ("image", "kind", "label", "prediction", "confidence", "iou", *BOX_COLUMNS)
-SUSPECT_COLUMNS = ("image", "kind", "score", "label", "suggestion", *BOX_COLUMNS)
+ERROR_COLUMNS = ("image", "kind", "label", "prediction", "confidence", "iou", *CORNER_COLUMNS)
+SUSPECT_COLUMNS = ("image", "kind", "score", "label", "suggestion", *CORNER_COLUMNS)
 
 
 def write_errors(path: Path, findings: Findings) -> None:
