@@ -7,4 +7,5 @@
 
 A new layout is one entry in one of these lists. `unmatched_labels` deals with label files that fit no image.
 `class_names` finds the names of the classes, and `name_conflicts` checks them against those kept beside the labels.
+`renaming` applies a YAML's `rename:`. `image_lists` reads a split that is given as a list of images.
 """

@@ -1,7 +1,8 @@
 """check.py's work: a dataset's health, before any training.
 
 `run` scans every split and fills a `report`. `decoding` decodes every image, to find damage and the images that splits
-share. `statistics` describes the classes and boxes, and `sheets` draws samples of them.
+share. `statistics` describes the classes and boxes, and `sheets` draws samples of them. `several` compares
+the datasets, if there is more than one.
 """
 
 from .report import Report

@@ -54,6 +54,11 @@ class TrainingRun(TrainResult):
         options: The options as the run settled them, as in opt.yaml. This is a copy.
         hyp: The hyperparameters, as in hyp.yaml. This is a copy.
         first_epoch: The epoch that this call starts in, counted from 0. It is higher if the run was resumed.
+
+    Example:
+        >>> class ShowRate(Callback):
+        ...     def on_start(self, run):
+        ...         print(run.folder, run.options["epochs"], run.hyp["lr0"])
     """
 
     options: dict[str, Any]
