@@ -26,6 +26,7 @@ _JPEG_END = b"\xff\xd9"
 _END_MARKERS = {"JPEG": _JPEG_END, "MPO": _JPEG_END, "PNG": b"IEND\xaeB`\x82"}
 _TIFF_PREFIXES = (b"II*\0", b"MM\0*")
 _TIFF_HEADER_BYTES = 8
+_BYTE_BITS = 8
 _FLAG_OF_REDUCTION = {
     8: cv2.IMREAD_REDUCED_COLOR_8,
     4: cv2.IMREAD_REDUCED_COLOR_4,
@@ -231,7 +232,8 @@ def _is_deep_colour(image: ImageFile.ImageFile) -> bool:
         return False
     if isinstance(image, TiffImagePlugin.TiffImageFile):
         is_first_page = image.tell() == 0  # OpenCV decodes no other
-        return is_first_page and max(image.tag_v2.get(TiffImagePlugin.BITSPERSAMPLE, (8,))) > 8
+        bits_per_channel = image.tag_v2.get(TiffImagePlugin.BITSPERSAMPLE, (_BYTE_BITS,))
+        return is_first_page and max(bits_per_channel) > _BYTE_BITS
     decoder, _, _, arguments = image.tile[0]
     if image.format == "PNG":
         return ";16" in str(arguments)

@@ -8,8 +8,11 @@ from typing import NamedTuple
 import numpy as np
 
 from .errors import first_few
+from .loss_hyp import DEFAULT_HYP
 
 MIN_RECALL = 0.98  # below this share of objects with a matching anchor, the anchors are refitted
+MAX_RATIO = DEFAULT_HYP["anchor_t"]  # between a side of a box and that of an anchor that matches it
+SMALLEST_SIDE = 1e-6  # a side of 0 has no logarithm
 MAX_SAMPLE = 10_000
 KMEANS_ROUNDS = 50
 MIN_WEIGHT = 0.05  # of a size that lies exactly on an anchor
@@ -55,14 +58,14 @@ def _mismatch(log_sizes: np.ndarray, log_anchors: np.ndarray) -> np.ndarray:
     return np.maximum(width_mismatch, height_mismatch)
 
 
-def has_anchor(sizes: np.ndarray, anchors: np.ndarray, max_ratio: float = 4.0) -> np.ndarray:
+def has_anchor(sizes: np.ndarray, anchors: np.ndarray, max_ratio: float = MAX_RATIO) -> np.ndarray:
     """Return (n,) bool: whether each of the (n, 2) sizes matches at least one of the (k, 2) anchors."""
-    log_sizes = np.log(np.maximum(sizes, 1e-6))
+    log_sizes = np.log(np.maximum(sizes, SMALLEST_SIDE))
     least_mismatch = _mismatch(log_sizes, np.log(anchors)).min(1)
     return least_mismatch < np.log(max_ratio)
 
 
-def anchor_recall(sizes: np.ndarray, anchors: np.ndarray, max_ratio: float = 4.0) -> float:
+def anchor_recall(sizes: np.ndarray, anchors: np.ndarray, max_ratio: float = MAX_RATIO) -> float:
     """Return the share of (n, 2) sizes that match at least one of the (k, 2) anchors."""
     if len(sizes) == 0:
         return 1.0
@@ -92,7 +95,7 @@ def fit_anchors(sizes: np.ndarray, count: int) -> np.ndarray:
 
 
 def judge_anchors(
-    labels: LabelSizes, anchors: np.ndarray, max_ratio: float = 4.0, min_recall: float = MIN_RECALL
+    labels: LabelSizes, anchors: np.ndarray, max_ratio: float = MAX_RATIO, min_recall: float = MIN_RECALL
 ) -> AnchorFit:
     """Measure (k, 2) anchors against at least one label, overall and class by class."""
     unmatched = ~has_anchor(labels.sizes, anchors, max_ratio)

@@ -29,7 +29,8 @@ class Renaming(NamedTuple):
         renamed: dict[str, list[YamlValue]] = {}
         for child, typed in parents.items():
             new_child = new_names.get(child, child)
-            for parent in typed if isinstance(typed, list) else [typed]:
+            own_parents = typed if isinstance(typed, list) else [typed]
+            for parent in own_parents:
                 new_parent = new_names.get(parent, parent) if isinstance(parent, str) else parent
                 is_now_its_parent = new_parent == new_child and parent != child
                 if parent and not is_now_its_parent:
@@ -51,6 +52,7 @@ def apply_rename(rename: YamlValue, listed: Sequence[str], source: object) -> Re
         if new_names.setdefault(index, class_name(new)) != class_name(new):
             raise ValueError(f"rename gives {listed[index]!r} two new names; keep one")
 
-    indices: dict[str, int] = {}
-    new_index = [indices.setdefault(new_names.get(index, name), len(indices)) for index, name in enumerate(listed)]
-    return Renaming(list(indices), new_index)
+    renamed = [new_names.get(index, name) for index, name in enumerate(listed)]
+    names = list(dict.fromkeys(renamed))
+    index_of_name = {name: index for index, name in enumerate(names)}
+    return Renaming(names, [index_of_name[name] for name in renamed])

@@ -55,7 +55,9 @@ class ScoringLoader:
         self.threads = max(threads, 1)
         self.letterboxes: dict[int, Letterbox] = {}
         indices_by_canvas = defaultdict(list)
-        for index in range(len(images.dataset)) if indices is None else indices:
+        if indices is None:
+            indices = range(len(images.dataset))
+        for index in indices:
             width, height = images.dataset.sizes[index].tolist()
             if tiled:
                 letterbox = Letterbox.unchanged((width, height))

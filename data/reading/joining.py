@@ -37,12 +37,6 @@ def join_datasets(datasets: Sequence[Dataset]) -> Dataset:
     return joined.with_vouching(np.concatenate(origins), np.concatenate(tables))
 
 
-def extend_classes(dataset: Dataset, names: Sequence[str]) -> Dataset:
-    """Return the dataset with `names` as its first classes, followed by its others. It vouches for no added class."""
-    merged, (_, positions) = merge_names([names, dataset.names])
-    return dataset.relabel(merged, positions)
-
-
 def _image_ids(parts: Sequence[Dataset]) -> np.ndarray | None:
     """Return the images' own COCO ids, if all have one and they are of one type. They may repeat."""
     ids = [part.image_ids for part in parts if part.image_ids is not None]

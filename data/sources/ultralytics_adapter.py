@@ -26,6 +26,7 @@ from ...utils.torch_private import restoring_print_options
 
 NO_TRACK = -1
 LOST_TRACK_FRAMES = 30  # how long an object may go unseen and keep its id
+MAX_MATCH_COST = 0.8  # 1 - IoU, between a box and the place where its track expects it
 _PATCHED_FUNCTIONS = ((torch, "save"), (Image, "open"), (cv2, "imread"), (cv2, "imwrite"), (cv2, "imshow"))
 
 
@@ -86,7 +87,7 @@ class Tracker:
             track_low_thresh=0.0,
             new_track_thresh=0.0,
             track_buffer=LOST_TRACK_FRAMES,
-            match_thresh=0.8,
+            match_thresh=MAX_MATCH_COST,
             fuse_score=False,
         )
         byte_tracker, results = _tracking_modules()

@@ -18,7 +18,7 @@ import numpy as np
 from ...utils.console import log
 from ..dataset import Dataset
 from .names import ROBOFLOW_MARK
-from .signatures import hash_bytes
+from .signatures import HASH_BITS, hash_bytes
 
 SHARE = 0.2
 MAX_HELD_OUT = 5000
@@ -107,7 +107,7 @@ class SplitByName:
         for path in paths:
             name, _, _ = path[len(root) :].partition(ROBOFLOW_MARK)
             digest = hash_bytes(os.fsencode(f"{self.seed}/{name}"))
-            ranks.append(digest >> (64 - RANK_BITS))
+            ranks.append(digest >> (HASH_BITS - RANK_BITS))
         return np.array(ranks)
 
 

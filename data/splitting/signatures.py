@@ -21,6 +21,7 @@ from ..pixels import MAX_BYTE
 THUMBNAIL_SIDE = 16
 DECODED_SIDE = 4 * THUMBNAIL_SIDE  # a JPEG is decoded no larger than it needs to be
 MAX_THREADS = 16
+HASH_BITS = 64
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,7 @@ class Signatures:
 def hash_bytes(data: bytes) -> int:
     """Return 64 bits that are the same on every machine and in every version, because checkpoints store them."""
     digest = hashlib.sha256(data).digest()
-    return int.from_bytes(digest[:8], "big")
+    return int.from_bytes(digest[: HASH_BITS // 8], "big")
 
 
 def read_signatures(paths: Sequence[str], cache_name: str) -> Signatures:

@@ -28,7 +28,8 @@ class Traceable(nn.Module):
         head = self.network.head
         if head.nc == 1:
             make_the_class_certain(head)
-        self.decoder = None if job.is_raw else Decoder(head, None if any_size else job.size)
+        fixed_size = None if any_size else job.size
+        self.decoder = None if job.is_raw else Decoder(head, fixed_size)
         self.network.model[:-1].to(dtype)
         head.m.to(dtype)
         self.eval()

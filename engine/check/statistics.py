@@ -13,6 +13,7 @@ IMBALANCE_WORTH_A_WARNING = 10
 TINY_BOX_PIXELS = 2
 SMALL_SIDE = 32  # COCO's limits of small and large objects
 LARGE_SIDE = 96
+LOW_PERCENTILE, MEDIAN, HIGH_PERCENTILE = 5, 50, 95
 MAX_CLASSES_NAMED = 20
 INDEX_WIDTH = 5
 COUNT_WIDTH = 10
@@ -83,13 +84,14 @@ def describe_boxes(report: Report, sizes: np.ndarray, imgsz: int) -> list[str]:
             "a larger --imgsz or train.py's --tile keeps them larger"
         )
 
-    percentiles = np.percentile(sizes, [5, 50, 95], axis=0)
+    percentiles = np.percentile(sizes, [LOW_PERCENTILE, MEDIAN, HIGH_PERCENTILE], axis=0)
     low, median, high = (f"{width:.0f}x{height:.0f}" for width, height in percentiles)
     areas = sizes.prod(axis=1)
     size_classes = np.digitize(areas, [SMALL_SIDE**2, LARGE_SIDE**2])
     small, medium, large = np.bincount(size_classes, minlength=3) / len(sizes)
     return [
-        f"Box sizes at --imgsz {imgsz}: median {median} pixels; 5th percentile {low}, 95th {high}",
+        f"Box sizes at --imgsz {imgsz}: median {median} pixels; "
+        f"{LOW_PERCENTILE}th percentile {low}, {HIGH_PERCENTILE}th {high}",
         f"  small (under {SMALL_SIDE}x{SMALL_SIDE}) {small:.0%}, medium {medium:.0%}, "
         f"large (over {LARGE_SIDE}x{LARGE_SIDE}) {large:.0%}",
     ]

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Sequence
 from typing import Any
 
+from ...models.grey import RGB_CHANNELS
 from ...models.yolo import Model
 from ...utils.console import quiet
 from ...utils.errors import InputError
@@ -13,7 +14,6 @@ from ..weights.checkpoint import Weights
 from ..weights.locate import WeightsSource, read_weights
 from .predictor import Device, Predictor, load
 
-RGB_CHANNELS = 3
 COCO_CLASSES = 80
 
 

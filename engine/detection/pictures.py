@@ -6,6 +6,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from ...data.letterbox import scaled_size
 from ...utils.boxes import CENTRE, SIZE, xyxy_to_xywh
 
 CROP_GAIN = 1.02
@@ -55,9 +56,9 @@ def _channel_tile(channel: np.ndarray) -> np.ndarray:
     grey = ((channel - channel.min()) / value_range * 255).astype(np.uint8)
 
     height, width = channel.shape
-    scale = SHEET_TILE_PIXELS / max(height, width)
-    size = max(round(width * scale), 1), max(round(height * scale), 1)
-    interpolation = cv2.INTER_NEAREST if scale > 1 else cv2.INTER_AREA
+    size = scaled_size((width, height), (SHEET_TILE_PIXELS, SHEET_TILE_PIXELS))
+    is_enlarged = max(height, width) < SHEET_TILE_PIXELS
+    interpolation = cv2.INTER_NEAREST if is_enlarged else cv2.INTER_AREA
     grey = cv2.resize(grey, size, interpolation=interpolation)
 
     coloured = cv2.cvtColor(cv2.applyColorMap(grey, cv2.COLORMAP_VIRIDIS), cv2.COLOR_BGR2RGB)

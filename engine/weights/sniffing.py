@@ -14,6 +14,7 @@ ALEXEYAB_VERSION = (0, 2, 5)
 
 _DARKNET_VERSION = struct.Struct("<3I")  # major, minor, revision
 _MAX_DARKNET_VERSION = 999
+_START_BYTES_READ = 64
 _DARKNET_BYTES_READ = 4096
 _PICKLE_BYTES_READ = 1 << 20  # the keys of a state dict come after the text of the training's results
 _ZIP_START = b"PK"
@@ -61,7 +62,7 @@ def is_cfg_checkpoint(path: Path) -> bool:
 
 def pickled_classes(path: Path) -> list[str]:
     """Return what a PyTorch file names besides tensors and plain data. For any other file, say what it is."""
-    start = _first_bytes(path, 64).lstrip()
+    start = _first_bytes(path, _START_BYTES_READ).lstrip()
     if not start:
         raise InputError(f"{path} is empty")
     if export_format(path.parent) and not start.startswith(_ZIP_START):

@@ -21,6 +21,11 @@ _GOLDEN_TURN = 0.381966  # steps round the hue circle that keep any few classes 
 _SHADES = ((0.85, 1.0), (0.95, 0.75), (0.55, 0.95))  # saturation and value
 _CLASSES_PER_SHADE = 5
 _PIXELS_PER_LINE_WIDTH = 700  # of an image's height plus width
+_BASE_FONT_SIZE = 7
+_FONT_SIZE_PER_THICKNESS = 4
+_SMALLEST_FONT_SIZE = 10
+_LINES_OF_TEXT_PER_IMAGE = 12  # at least, so that text does not hide a small image
+_MARGINS_PER_FONT_SIZE = 6
 _LUMA_WEIGHTS = (0.299, 0.587, 0.114)
 _DARKEST_UNDER_BLACK_TEXT = 140
 _TAG_HEIGHT, _TAG_BASELINE = 1.25, 0.98  # in font sizes
@@ -59,8 +64,8 @@ def draw_detections(
     canvas = np.array(image, order="C")
     height, width = canvas.shape[:2]
     thickness = line_thickness or max(round((height + width) / _PIXELS_PER_LINE_WIDTH), 1)
-    largest_font_size = max(height // 12, 10)
-    font_size = min(7 + 4 * thickness, largest_font_size)
+    largest_font_size = max(height // _LINES_OF_TEXT_PER_IMAGE, _SMALLEST_FONT_SIZE)
+    font_size = min(_BASE_FONT_SIZE + _FONT_SIZE_PER_THICKNESS * thickness, largest_font_size)
 
     tags_by_box: dict[tuple[float, ...], list[Tag]] = {}
     table = np.asarray(rows, float).reshape(-1, Detection.COLUMNS)
@@ -119,7 +124,7 @@ def _stack_tags(canvas: np.ndarray, corners: Corners, tags: Sequence[np.ndarray]
 def _tag_pixels(tag: Tag, font_size: int) -> np.ndarray:
     """Return (h, w, 3) of text on its colour. Frames repeat their labels, and setting text is the slow part."""
     font = _font(font_for(tag.text), font_size)
-    margin = max(font_size // 6, 1)
+    margin = max(font_size // _MARGINS_PER_FONT_SIZE, 1)
     width = math.ceil(font.getlength(tag.text)) + 2 * margin
     picture = Image.new("RGB", (width, round(font_size * _TAG_HEIGHT)), tag.colour)
     is_light = np.dot(tag.colour, _LUMA_WEIGHTS) > _DARKEST_UNDER_BLACK_TEXT

@@ -18,6 +18,10 @@ from .probe import MergedPair, Probe
 
 MAX_SEARCHED_CLASSES = 6  # the commonest, whose mirror images are looked for in the background
 
+# The factors that are tried on an augmentation's strength, in turn.
+OFF = (0.0,)
+WEAKER_THEN_OFF = (0.25, 0.0)
+
 
 class _Tests:
     """For each augmentation, the pairs of classes that it merges at the strength that a `Hyp` gives it."""
@@ -76,10 +80,10 @@ def keep_classes_apart(
     """
     tests = _Tests(dataset, images, trained_as)
     augmentations = (
-        _Augmentation("Left-right flips", ("fliplr",), (0.0,), tests.fliplr),
-        _Augmentation("Up-down flips", ("flipud",), (0.0,), tests.flipud),
-        _Augmentation("Colour changes", ("hsv_h", "hsv_s", "hsv_v"), (0.25, 0.0), tests.colour),
-        _Augmentation("Zooms", ("scale",), (0.25, 0.0), tests.zoom),
+        _Augmentation("Left-right flips", ("fliplr",), OFF, tests.fliplr),
+        _Augmentation("Up-down flips", ("flipud",), OFF, tests.flipud),
+        _Augmentation("Colour changes", ("hsv_h", "hsv_s", "hsv_v"), WEAKER_THEN_OFF, tests.colour),
+        _Augmentation("Zooms", ("scale",), WEAKER_THEN_OFF, tests.zoom),
     )
     for augmentation in augmentations:
         hyp = _weakened_if_needed(augmentation, hyp, user_keys, dataset.names)

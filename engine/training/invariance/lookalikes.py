@@ -37,8 +37,9 @@ def crops_with_lookalikes(dataset: Dataset, images: Images, class_index: int) ->
     cutouts = map_in_threads(object_and_lookalike, rows)
     if not cutouts:
         return None
-    alternating = np.tile(np.eye(2, dtype=bool), (len(cutouts) // 2, 1))
-    return join_cutouts(cutouts, alternating, [class_index, NO_CLASS])
+    pair_count = len(cutouts) // 2
+    one_hot_classes = np.tile(np.eye(2, dtype=bool), (pair_count, 1))  # object, lookalike, object, ...
+    return join_cutouts(cutouts, one_hot_classes, [class_index, NO_CLASS])
 
 
 def find_mirror_image(image: np.ndarray, box: np.ndarray, labelled: np.ndarray) -> np.ndarray | None:
@@ -47,7 +48,8 @@ def find_mirror_image(image: np.ndarray, box: np.ndarray, labelled: np.ndarray) 
     Boxes are normalised cx, cy, w, h. Returns None if no place is like it, or the object is too small to search for.
     """
     centre, size = np.split(box.astype(float), 2)
-    full_size = np.array(image.shape[1::-1])
+    height, width, _ = image.shape
+    full_size = np.array([width, height])
     reduction = min(TEMPLATE_SIDE / (size * full_size).max(), MAX_SEARCH_SIDE / full_size.max(), 1)
     search_size = np.ceil(full_size * reduction).astype(int)
     template_size = np.ceil(size * search_size * CONTEXT).astype(int)

@@ -23,6 +23,7 @@ REPORTED_CLASS_SHARE = 0.2
 # The image size that is advised gives all but the smallest few boxes this side, so that they survive zooming out.
 ADVISED_SIDE = 2 * MIN_SIDE
 ADVISED_PERCENTILE = 5
+SMALLEST_SIDE = 1e-3  # pixels; it avoids a division by zero
 
 
 def trainable_sizes(
@@ -62,7 +63,7 @@ def _remedy(dataset: Dataset, shorter_sides: np.ndarray, imgsz: int, stride: int
 
 
 def _size_needed(shorter_sides: np.ndarray, imgsz: int, stride: int) -> int:
-    small_side = max(np.percentile(shorter_sides, ADVISED_PERCENTILE), 1e-3)
+    small_side = max(np.percentile(shorter_sides, ADVISED_PERCENTILE), SMALLEST_SIDE)
     return math.ceil(imgsz * ADVISED_SIDE / small_side / stride) * stride
 
 

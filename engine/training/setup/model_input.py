@@ -32,4 +32,5 @@ def settle_input(model: Model, options: TrainOptions, weights: Weights | None) -
     if "input_size" in spec:
         spec["input_size"] = [width, height]
     if model.stretch or width != height:
-        log.info(f"Images are {'stretched' if model.stretch else 'letterboxed'} to {width}x{height} pixels")
+        fitted = "stretched" if model.stretch else "letterboxed"
+        log.info(f"Images are {fitted} to {width}x{height} pixels")

@@ -21,6 +21,13 @@ from .user_hyp import UserHyp
 LARGE_DATASET = 50_000  # images
 IMAGES_PER_STEP = 16
 FULL_LR_STEPS = 200  # a longer run gets a lower learning rate
+LR_DECAY_POWER = 0.25  # the rate halves for a run that is 16 times as long
+EMA_HORIZONS_PER_RUN = 30
+EPOCHS_PER_WARMUP_EPOCH = 15
+MAX_WARMUP_EPOCHS = 3
+# Images that are seen only a few times cannot be overfitted, so a short run gets weaker augmentation.
+WEAKEST_AUGMENTATION = 0.25
+AUGMENTATION_PER_EPOCH = 0.0075
 ADAM_LR_DIVISOR = 4  # Adam needs a lower rate than Muon
 TRAINED_ANCHOR_RECALL = 0.8  # new anchors undo a trained head, so its own are kept for longer
 MAX_LISTED_WEIGHTS = 100
@@ -83,11 +90,11 @@ class Job:
 def small_job_recipe(job: Job, optimizer: str) -> Hyp:
     """Return a recipe that makes the most of hundreds of steps. The COCO recipe expects hundreds of thousands."""
     rate = LEARNING_RATES[job.start]
-    lr = rate.body * min((FULL_LR_STEPS / job.steps) ** 0.25, 1)
+    lr = rate.body * min((FULL_LR_STEPS / job.steps) ** LR_DECAY_POWER, 1)
     if optimizer != "Muon":
         lr /= ADAM_LR_DIVISOR
-    ema_horizon = max(job.steps / 30, 1)
-    augmentation_strength = min(0.25 + job.epochs * 0.0075, 1)  # images seen only a few times cannot be overfitted
+    ema_horizon = max(job.steps / EMA_HORIZONS_PER_RUN, 1)
+    augmentation_strength = min(WEAKEST_AUGMENTATION + job.epochs * AUGMENTATION_PER_EPOCH, 1)
     hyp = Hyp(
         optimizer=optimizer,
         lr0=lr,
@@ -95,7 +102,7 @@ def small_job_recipe(job: Job, optimizer: str) -> Hyp:
         head_lr=rate.head_multiple,
         momentum=0.9,
         nominal_batch=IMAGES_PER_STEP,
-        warmup_epochs=min(job.epochs / 15, 3),
+        warmup_epochs=min(job.epochs / EPOCHS_PER_WARMUP_EPOCH, MAX_WARMUP_EPOCHS),
         warmup_min_batches=0,
         warmup_bias_lr=0,
         ema_decay=1 - 1 / ema_horizon,

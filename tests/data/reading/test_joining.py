@@ -2,7 +2,7 @@ import numpy as np
 from dataset_builders import labelled, objects, write
 
 from yolov3 import read_dataset
-from yolov3.data.reading.joining import extend_classes, join_datasets
+from yolov3.data.reading.joining import join_datasets
 from yolov3.data.reading.vouching import doubt_known_classes
 
 
@@ -35,13 +35,6 @@ def test_fully_labelled_datasets_need_no_mask(tmp_path):
     assert classes_of(joined) == [["cat"], ["dog"]]
     assert joined.origins is None and joined.vouched is None
     assert joined.labelled([1]).tolist() == [[True, True]]
-
-
-def test_added_classes_come_first_and_are_not_vouched_for(tmp_path):
-    extended = extend_classes(made(tmp_path, "[raccoon, dog]", [[0], [1]]), ["person", "dog"])
-    assert extended.names == ["person", "dog", "raccoon"]
-    assert classes_of(extended) == [["raccoon"], ["dog"]]
-    assert extended.labelled([0]).tolist() == [[False, True, True]]
 
 
 def test_a_known_class_without_labels_is_doubted(tmp_path):
