@@ -18,6 +18,10 @@ OUTLIER_DISTANCE = 0.5  # a value is an outlier if it lies this share of the fil
 FLOAT_WHITES = (1, MAX_BYTE)  # the values that white has in an 8-bit image that is held as floats
 MAX_OVERSHOOT = 0.05  # past black and white, as resampling leaves it
 MIN_PHOTO_RANGE = 0.25  # the share of black to white that a resampled 8-bit image must span to be taken for one
+MAX_FLOAT32 = float(np.finfo(np.float32).max)
+FILL_VALUES = (0, -9999, -32768, 2**14 - 1, 2**15 - 1, MAX_UINT16, -MAX_FLOAT32, MAX_FLOAT32)
+FILL_DISTANCE = 8  # a fill value marks missing or saturated pixels if it lies this many ranges outside the rest
+FILL_MARGIN = 0.1  # the share of the range that is added on its side, so that it still differs from the rest
 
 
 def array_to_rgb(pixels: np.ndarray) -> np.ndarray:
@@ -95,7 +99,7 @@ def _black_and_white(values: np.ndarray, dtype: np.dtype) -> tuple[float, float]
     elif not is_16_bit and low >= 0 and high <= MAX_BYTE:  # such as an array made from Python's integers
         return 0, MAX_BYTE
     if low < high:
-        return low, high
+        return _range_without_fill(values, low, high)
     return 0, MAX_UINT16  # one flat value has no range of its own
 
 
@@ -111,13 +115,31 @@ def _with_gaps_filled(values: np.ndarray) -> np.ndarray:
 
 def _range_without_outliers(values: np.ndarray) -> tuple[float, float]:
     """Return the lowest and the highest value, apart from isolated pixels that lie far outside the rest."""
-    filtered = cv2.medianBlur(values, MEDIAN_WINDOW)
+    # The filter's own border repeats the outermost line, and so would keep a dead one.
+    mirrored = cv2.copyMakeBorder(values, 1, 1, 1, 1, cv2.BORDER_REFLECT_101)
+    filtered = cv2.medianBlur(mirrored, MEDIAN_WINDOW)[1:-1, 1:-1]
     low = float(filtered.min())
     high = float(filtered.max())
     if low < high:  # otherwise the isolated pixels are all that there is to see
         margin = OUTLIER_DISTANCE * (high - low)
         values = values[(values >= low - margin) & (values <= high + margin)]
     return float(values.min()), float(values.max())
+
+
+def _range_without_fill(values: np.ndarray, low: float, high: float) -> tuple[float, float]:
+    """Narrow a range that a black border, an area without data or a saturated spot has made far too wide."""
+    fills = [end for end in (low, high) if end in FILL_VALUES]
+    if not fills:
+        return low, high
+    rest = values[(values >= low) & (values <= high) & ~np.isin(values, fills)]
+    span = float(np.ptp(rest)) if rest.size else 0
+    if not span:
+        return low, high
+    if rest.min() - low > FILL_DISTANCE * span:
+        low = float(rest.min()) - FILL_MARGIN * span
+    if high - rest.max() > FILL_DISTANCE * span:
+        high = float(rest.max()) + FILL_MARGIN * span
+    return low, high
 
 
 def _is_8_bit_image(values: np.ndarray, low: float, high: float, white: float, dtype: np.dtype) -> bool:

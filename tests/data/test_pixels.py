@@ -100,3 +100,16 @@ def test_channel_layouts():
 def test_what_is_not_an_image_is_refused(array):
     with pytest.raises(InputError):
         to_rgb(array)
+
+
+def test_a_dead_line_at_the_edge_does_not_change_the_rest():
+    deep = (7700 + scene()).astype(np.uint16)
+    deep[0] = 40000
+    np.testing.assert_array_equal(to_rgb(deep)[1:, :, 0], scene()[1:])
+
+
+@pytest.mark.parametrize("fill", [np.uint16(0), np.uint16(65535), np.float32(-9999), np.finfo(np.float32).min])
+def test_an_area_of_a_fill_value_does_not_flatten_the_rest(fill):
+    deep = (7700 + scene()).astype(fill.dtype)
+    deep[:10] = fill
+    np.testing.assert_allclose(to_rgb(deep)[10:, :, 0], scene()[10:], atol=24)
