@@ -110,6 +110,10 @@ class Detect(nn.Module):
         for scale in range(self.nl):
             self._add_priors(scale)
 
+    def anchors_in_pixels(self) -> Tensor:
+        """Return the anchors' widths and heights, (scales, anchors, 2), on the CPU."""
+        return self.anchors.cpu() * self.stride.view(-1, 1, 1)
+
     def _weight_and_bias(self, scale: int) -> tuple[Tensor, Tensor]:
         """Return a scale's convolution as a linear layer: (anchors * outputs, channels) and (anchors * outputs,)."""
         conv: nn.Conv2d = self.m[scale]

@@ -28,6 +28,11 @@ def spelling_key(name: str) -> str:
     return OTHER_SPELLINGS.get(joined, joined)
 
 
+def plain_words(name: str) -> str:
+    """Return a name in lower case, with spaces between its words. Labelling tools change capitals and separators."""
+    return name.casefold().replace("_", " ").replace("-", " ")
+
+
 def find_classes(keys: Iterable[object], names: Sequence[str], owner: str = "the model") -> list[int]:
     """Return the index of each class that a user asked for, or raise an InputError that speaks of `owner`.
 

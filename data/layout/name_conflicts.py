@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
+from ...utils.class_lookup import plain_words
 from ...utils.errors import InputError
 from ..files.finder import Finder
 from ..files.paths import folders_of, is_within, suffix
@@ -59,12 +60,12 @@ class NameCheck:
 
     def _require_same_order(self, sources: Sequence[Declared], used: Sequence[int]) -> None:
         names = self.dataset.names
-        dataset_indices = {_plain(name): index for index, name in enumerate(names)}
+        dataset_indices = {plain_words(name): index for index, name in enumerate(names)}
         for source in sources:
             for index, name in _used_names(source, used):
-                if index < len(names) and _plain(names[index]) == _plain(name):
+                if index < len(names) and plain_words(names[index]) == plain_words(name):
                     continue
-                other = dataset_indices.get(_plain(name))
+                other = dataset_indices.get(plain_words(name))
                 if other is not None:
                     raise InputError(
                         f"{source.file}: has {name!r} as class {index}, but the dataset has it as {other}. {_ADVICE}"
@@ -76,7 +77,7 @@ class NameCheck:
         for source in sorted(sources, key=lambda source: source.names != self.dataset.names):
             for index, name in _used_names(source, used):
                 other_name, other_file = first_seen.setdefault(index, (name, source.file))
-                if _plain(name) != _plain(other_name):
+                if plain_words(name) != plain_words(other_name):
                     raise InputError(
                         f"{source.file}: has {name!r} as class {index}, but {other_file} has {other_name!r}. {_ADVICE}"
                     )
@@ -124,8 +125,3 @@ def _used_names(source: Declared, used: Sequence[int]) -> list[tuple[int, str]]:
     """Return the names of the used indices. A class that is called by its number has no name to disagree with."""
     pairs = [(index, source.names[index]) for index in used if index < len(source.names)]
     return [(index, name) for index, name in pairs if name != str(index)]
-
-
-def _plain(name: str) -> str:
-    """Exports change a name's capitals and separators."""
-    return name.casefold().replace("_", " ").replace("-", " ")

@@ -39,9 +39,12 @@ def _same_files(dataset: Dataset, part_of_image: np.ndarray) -> list[list[int]]:
     """Return the groups of images that have the same bytes, with at most one image per part in each."""
     paths = dataset.paths.tolist()
     file_sizes = np.fromiter(map_files(os.path.getsize, paths, "Checking files"), np.int64)
-    _, kind = np.unique(np.column_stack([dataset.sizes, file_sizes]), axis=0, return_inverse=True)
-    kinds_per_part, _ = np.unique(np.stack([kind, part_of_image]), axis=1)
-    suspects = np.flatnonzero(np.bincount(kinds_per_part)[kind] > 1).tolist()  # only these files are read
+    # Equal files have equal sizes, so a file is read only if its sizes occur in more than one part.
+    sizes = np.column_stack([dataset.sizes, file_sizes])
+    _, size_group = np.unique(sizes, axis=0, return_inverse=True)
+    group_once_per_part, _ = np.unique(np.stack([size_group, part_of_image]), axis=1)
+    parts_per_group = np.bincount(group_once_per_part)
+    suspects = np.flatnonzero(parts_per_group[size_group] > 1).tolist()
 
     groups = defaultdict(list)
     occurrences: Counter[tuple[int, int]] = Counter()

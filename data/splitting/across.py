@@ -3,13 +3,12 @@
 from collections import defaultdict
 from typing import NamedTuple
 
-import cv2
 import numpy as np
 
 from ..dataset import Dataset
 from .shared import COPY_CORRELATION, COPY_IOU, MAX_REENCODING_DIFFERENCE
 from .signatures import Signatures
-from .similarity import Pair, object_agreement, similar_pairs, unit_vectors
+from .similarity import Pair, largest_difference, object_agreement, similar_pairs, unit_vectors
 
 # A resized copy is this many times nearer to its original than the next image is, as in Lowe's ratio test.
 MIN_DISTANCE_RATIO = 2
@@ -30,7 +29,7 @@ def has_copy(images: Signed, among: Signed) -> np.ndarray:
     neighbours = defaultdict(list)  # of each image, the nearest first
     for pair in similar_pairs(unit_vectors(thumbnails), COPY_CORRELATION):
         first, second, _ = pair
-        difference = cv2.absdiff(thumbnails[first], thumbnails[second]).max()
+        difference = largest_difference(thumbnails[first], thumbnails[second])
         is_same = difference <= MAX_REENCODING_DIFFERENCE
         if first < count <= second:
             agreement = object_agreement(images.dataset.targets(first), among.dataset.targets(second - count), COPY_IOU)

@@ -1,6 +1,5 @@
 """Finding the images of a dataset's own val or test split that are copies of training images."""
 
-import cv2
 import numpy as np
 
 from ...utils.console import log
@@ -9,7 +8,7 @@ from ..dataset import Dataset
 from .groups import RELABELLED_COPY
 from .record import NO_KEY, SplitRecord, box_keys, distinctive
 from .signatures import Signatures, read_signatures
-from .similarity import object_agreement, similar_pairs, unit_vectors
+from .similarity import largest_difference, object_agreement, similar_pairs, unit_vectors
 
 # These are stricter than the rules of `groups`, because a false alarm costs more here.
 COPY_CORRELATION = 0.98
@@ -35,7 +34,7 @@ def find_copies(
         index = second - len(train)
         is_across_splits = first < len(train) <= second
         if is_across_splits and index not in originals:
-            difference = cv2.absdiff(thumbnails[first], thumbnails[second]).max()
+            difference = largest_difference(thumbnails[first], thumbnails[second])
             if _is_copy(train.targets(first), other.targets(index), difference):
                 originals[index] = first
     return [(str(train.paths[original]), str(other.paths[index])) for index, original in sorted(originals.items())]

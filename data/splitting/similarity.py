@@ -6,6 +6,7 @@ Thumbnails alone are not enough. All the images of a fixed camera correlate well
 import math
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 
 from ...utils.boxes import EPSILON, box_iou, xywh_to_xyxy
@@ -67,6 +68,11 @@ def _pairs_in_block(vectors: np.ndarray, block: np.ndarray, min_correlation: flo
         for column in nearest:
             pairs.append(Pair(int(block[row]), int(block[column]), float(own[column])))
     return pairs
+
+
+def largest_difference(first: np.ndarray, second: np.ndarray) -> int:
+    """Return the grey levels by which two uint8 thumbnails differ where they differ most."""
+    return int(cv2.absdiff(first, second).max())
 
 
 def object_agreement(first: np.ndarray, second: np.ndarray, min_iou: float) -> float:

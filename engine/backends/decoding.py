@@ -15,10 +15,9 @@ BOX_ENCODINGS = ("yolov5", "darknet")
 
 def describe_head(head: Detect) -> dict[str, Any]:
     """Return, as plain data for the metadata, all that another program needs to decode a head's outputs."""
-    anchors_in_pixels = head.anchors.cpu() * head.stride.view(-1, 1, 1)
     return {
         "strides": [int(stride) for stride in head.strides],
-        "anchors": anchors_in_pixels.tolist(),
+        "anchors": head.anchors_in_pixels().tolist(),
         "box_encoding": "darknet" if head.darknet else "yolov5",
         "scale_x_y": list(head.scale_x_y),
     }

@@ -42,6 +42,11 @@ class ExportJob:
         return self.options.batch_size, self.model.yaml["ch"], height, width
 
     @property
+    def dtype(self) -> torch.dtype:
+        """The type to trace in, for a format that computes as it was traced. INT8 is quantized from fp32."""
+        return torch.float16 if self.precision == "fp16" else torch.float32
+
+    @property
     def has_nms(self) -> bool:
         return self.metadata.nms_conf is not None
 

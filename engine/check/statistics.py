@@ -6,6 +6,7 @@ import numpy as np
 
 from ...data.dataset import Dataset
 from ...utils.anchors import anchor_recall, judge_anchors
+from ...utils.class_lookup import plain_words
 from ...utils.errors import first_few
 from .report import Report
 
@@ -49,8 +50,7 @@ def class_warnings(datasets: Mapping[str, Dataset]) -> list[str]:
             warnings.append(f"classes with no objects in {split}: {first_few(absent, MAX_CLASSES_NAMED)}")
     first_spellings: dict[str, str] = {}
     for name in names:
-        normalised = name.casefold().replace("_", " ").replace("-", " ")
-        first_spelling = first_spellings.setdefault(normalised, name)
+        first_spelling = first_spellings.setdefault(plain_words(name), name)
         if first_spelling != name:
             warnings.append(f"the classes {first_spelling!r} and {name!r} may be one class, spelt in two ways")
     return warnings

@@ -44,7 +44,8 @@ class HypArguments(NamedTuple):
 def dicts_as_assignments(hyp: object) -> list[object]:
     """Return a caller's `hyp` as a list, with `key=value` for each entry of a dict."""
     arguments: list[object] = []
-    for item in hyp if isinstance(hyp, list | tuple) else [hyp]:
+    items = hyp if isinstance(hyp, list | tuple) else [hyp]
+    for item in items:
         if isinstance(item, Mapping):
             arguments += [f"{key}={_as_yaml(value)}" for key, value in item.items()]
         else:

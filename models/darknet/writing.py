@@ -86,7 +86,7 @@ class _Writer:
         """Add one scale of the head. Its mask keeps its place among the scales, wherever it stands in the file."""
         head = model.head
         output = self._convolution(_head_convolution(head, scale), x)
-        in_pixels = (head.anchors * head.stride.view(-1, 1, 1)).flatten(0, 1).numpy()
+        in_pixels = head.anchors_in_pixels().flatten(0, 1).numpy()
         keys = {
             "mask": ",".join(str(scale * head.na + anchor) for anchor in range(head.na)),
             "anchors": ", ".join(f"{_number(width)},{_number(height)}" for width, height in in_pixels),

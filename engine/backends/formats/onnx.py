@@ -19,8 +19,7 @@ LOG_ERRORS_ONLY = 3
 def write_onnx(job: ExportJob, path: Path) -> None:
     if job.precision == "int8" and job.options.opset < MIN_OPSET:
         raise InputError(f"--int8 needs an --opset of {MIN_OPSET} or more for ONNX")
-    dtype = torch.float16 if job.precision == "fp16" else torch.float32
-    model = build_onnx(job, dtype)
+    model = build_onnx(job, job.dtype)
     for key, value in to_entries(job.metadata).items():
         model.metadata_props.add(key=key, value=str(value))
     if job.precision == "int8":

@@ -22,7 +22,7 @@ DEBUG_RECORD_SUFFIX = ".debug_pkl"
 
 
 def write_torchscript(job: ExportJob, path: Path) -> None:
-    dtype = torch.float16 if job.precision == "fp16" else torch.float32
+    dtype = job.dtype
     if dtype == torch.float16 and job.device.type == "cpu":
         raise InputError("TorchScript in fp16 is for accelerators; give --half a --device such as 0")
     _, channels, _, _ = job.input_shape

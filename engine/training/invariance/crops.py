@@ -73,7 +73,9 @@ class Crops:
     def recoloured(self, hue: float, saturation: float, value: float) -> "Crops":
         """Change each crop's colours at random, by up to these amounts either way."""
         changes = self._draws(3) * (hue, saturation, value)
-        matrices = [colour_matrix(turn, 1 + vivid, 1 + bright) for turn, vivid, bright in changes]
+        matrices = []
+        for hue_shift, saturation_change, value_change in changes:
+            matrices.append(colour_matrix(hue_shift, 1 + saturation_change, 1 + value_change))
         pixels = torch.from_numpy(np.stack(matrices)).float() @ self.pixels.flatten(2)
         return replace(self, pixels=pixels.clamp(0, 1).view_as(self.pixels))
 
@@ -119,7 +121,9 @@ def sample_crops(dataset: Dataset, images: Images) -> Crops:
     classes = np.zeros((len(rows), len(class_indices)), bool)
     class_of_row = dataset.class_of_row()
     labels = np.isin(object_of_row, objects) & np.isin(class_of_row, class_indices)
-    classes[objects.searchsorted(object_of_row[labels]), class_indices.searchsorted(class_of_row[labels])] = True
+    object_positions = objects.searchsorted(object_of_row[labels])
+    class_positions = class_indices.searchsorted(class_of_row[labels])
+    classes[object_positions, class_positions] = True
 
     image_indices = dataset.image_of_row()[rows]
     boxes = dataset.labels[rows, Label.BOX]

@@ -69,7 +69,7 @@ def _size_needed(shorter_sides: np.ndarray, imgsz: int, stride: int) -> int:
 
 def anchors_in_pixels(model: Model) -> np.ndarray:
     """Return the model's anchors, (scales, anchors, 2): width and height in pixels."""
-    return (model.head.anchors * model.stride.view(-1, 1, 1)).numpy()
+    return model.head.anchors_in_pixels().numpy()
 
 
 def _judge(model: Model, labels: LabelSizes, hyp: Hyp) -> AnchorFit:
