@@ -1,70 +1,18 @@
-"""Pickles of ultralytics/yolov3, foreign files, and downloads."""
+"""Pickles of ultralytics/yolov3, foreign files, and real weights."""
 
 import os
 import random
-import sys
-import threading
 from functools import partial
-from http.server import HTTPServer, SimpleHTTPRequestHandler
-from pathlib import PureWindowsPath
-from types import ModuleType
-from unittest import mock
 
 import numpy as np
 import pytest
 import torch
+from pickled_models import IMAGES, AutoShape, Focus, WindowsPath, by_hand, pickled_model, save
 from torch import nn
 from torch.nn.utils import fuse_conv_bn_eval
 
 from yolov3 import DetectMultiBackend, InputError, Model
-from yolov3.engine.weights import locate as weights_module
-from yolov3.engine.weights.locate import locate_weights, read_weights
-
-MODULES = {name: ModuleType(name) for name in ("models", "models.common", "models.yolo", "pathlib")}
-
-
-def foreign(name, base=nn.Module):
-    """Return a class that pickles under another project's name."""
-    module, _, title = name.rpartition(".")
-    made = type(title, (base,), {"__module__": module})
-    setattr(MODULES[module], title, made)
-    return made
-
-
-Conv, Focus = foreign("models.common.Conv"), foreign("models.common.Focus")
-Detect, Detector = foreign("models.yolo.Detect"), foreign("models.yolo.Model")
-AutoShape = foreign("models.common.AutoShape")
-WindowsPath = foreign("pathlib.WindowsPath", PureWindowsPath)
-IMAGES = torch.rand(1, 3, 16, 24, generator=torch.Generator().manual_seed(0))
-
-
-def pickled_model(activation=nn.SiLU, seed=0):
-    torch.manual_seed(seed)
-    unit, head, model = Conv(), Detect(), Detector()
-    unit.conv, unit.bn, unit.act = nn.Conv2d(3, 8, 3, 8, 1, bias=False), nn.BatchNorm2d(8, 1e-3), activation()
-    unit.bn.running_mean.normal_()
-    head.nc, head.stride, head.m = 2, torch.tensor([8.0]), nn.ModuleList([nn.Conv2d(8, 7, 1)])
-    head.register_buffer("anchors", torch.tensor([[[2.0, 3.0]]]))
-    head.register_buffer("anchor_grid", torch.ones(1, 1, 1, 1, 1, 2))
-    head.grid = [torch.ones(1, 1, 2, 3, 2)]
-    model.model, model.names = nn.Sequential(unit, head), {0: "cat", 1: "dog"}
-    rows = {"backbone": [[-1, 1, "Conv", [8, 3, 8]]], "head": [[[0], 1, "Detect", ["nc", "anchors"]]]}
-    model.yaml = {"nc": 2, "anchors": 3, "ch": 3, "a_forks_own_key": 1} | rows
-    return model.half().eval()
-
-
-def by_hand(model):
-    unit, head = model.float().model
-    t = head.m[0](unit.act(unit.bn(unit.conv(IMAGES)))).sigmoid()[0].flatten(1).T
-    cells = torch.tensor([[x, y] for y in range(2) for x in range(3)])
-    sizes = (2 * t[:, 2:4]) ** 2 * torch.tensor([16, 24])
-    return torch.cat([(2 * t[:, :2] - 0.5 + cells) * 8, sizes, t[:, 4:]], 1)[None]
-
-
-def save(content, path):
-    with mock.patch.dict(sys.modules, MODULES):
-        torch.save(content, str(path))
-    return path
+from yolov3.engine.weights.locate import read_weights
 
 
 @pytest.mark.parametrize("activation", [nn.SiLU, nn.Hardswish, partial(nn.LeakyReLU, 0.1)])
@@ -155,26 +103,6 @@ def test_any_damage_gives_a_model_or_a_message(tmp_path):
     assert refused > 60
 
 
-def test_a_released_name_is_downloaded_once(tmp_path, monkeypatch):
-    (tmp_path / "served").mkdir()
-    served = save({"model": pickled_model()}, tmp_path / "served" / "yolov3-tiny.pt")
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("no_proxy", "127.0.0.1")
-    with HTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=served.parent)) as server:
-        monkeypatch.setattr(weights_module, "RELEASE_URL", f"http://127.0.0.1:{server.server_port}/")
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        try:
-            assert read_weights("yolov3-tiny.pt").model.names == ["cat", "dog"]
-            served.unlink()
-            assert read_weights("yolov3-tiny.pt").model.names == ["cat", "dog"]
-            with pytest.raises(InputError, match="404"):
-                read_weights("yolov3-spp.pt")
-            with pytest.raises(InputError, match="no such weights"):
-                read_weights("yolov3-tniy.pt")
-        finally:
-            server.shutdown()
-
-
 def test_a_real_checkpoint_gives_its_recorded_outputs(real_data):
     recorded = np.load(real_data / "weights" / "peer-slim-chess.npz")
     backend = DetectMultiBackend(real_data / "weights" / "peer-slim-chess.pt")
@@ -196,16 +124,3 @@ def test_real_weights_reach_their_reference_ap(real_data, tmp_path, name, imgsz,
 
     files = {"weights": real_data / "weights" / name, "data": real_data / "datasets" / "coco80" / "data.yaml"}
     assert val.run(**files, imgsz=imgsz, amp="off", noplots=True, project=tmp_path).ap == pytest.approx(ap, abs=0.01)
-
-
-def test_a_bare_export_is_the_one_beside_the_newest_checkpoint(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    for age, run in enumerate(("new", "old")):
-        (folder := tmp_path / "runs/train" / run / "weights").mkdir(parents=True)
-        (folder / "best.pt").touch()
-        os.utime(folder / "best.pt", (100 - age, 100 - age))
-    (tmp_path / "runs/train/old/weights/best.onnx").touch()
-    with pytest.raises(InputError, match=r"no best\.onnx here, or beside .*new"):
-        locate_weights("best.onnx")
-    (tmp_path / "runs/train/new/weights/best.onnx").touch()
-    assert locate_weights("best.onnx").parent.parent.name == "new"
