@@ -150,9 +150,11 @@ def _reading(row: list[Any], sources: Sequence[int], index: int) -> list[Any]:
     """Return the row as layer number `index`, reading these layers. A row that already does stays as it is written."""
     origin, *rest = row
     written = origin if isinstance(origin, list) else [origin]
-    if [source + index if source < 0 else source for source in written] == list(sources):
+    absolute = [source + index if source < 0 else source for source in written]
+    if absolute == list(sources):
         return row
-    return [[source if source >= 0 else source - index for source in sources], *rest]
+    new_origin = [source if source >= 0 else source - index for source in sources]
+    return [new_origin, *rest]
 
 
 def _equal_layers(first: Model, second: Model) -> int:

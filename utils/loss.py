@@ -30,6 +30,7 @@ THREE_SCALE_BALANCE = (4.0, 1.0, 0.4)
 OTHER_BALANCE = (4.0, 1.0, 0.25, 0.06, 0.02)
 MAX_SCALES = len(OTHER_BALANCE)
 AUTOBALANCE_RATE = 0.0001
+MIN_BALANCED_LOSS = 1e-12  # `autobalance` divides by each scale's loss
 AUTOBALANCE_STRIDE = 16  # the scale whose weight stays 1
 NEIGHBOUR_SCALE_X_Y = 2  # with less, a cell cannot reach every centre in the nearer half of its neighbour
 FINEST_STRIDE = 8.0  # assumed for a head that has no `stride`
@@ -283,7 +284,7 @@ class ComputeLoss:
         return loss
 
     def _rebalance(self, losses: Tensor) -> None:
-        balance = (1 - AUTOBALANCE_RATE) * self.balance + AUTOBALANCE_RATE / losses.clamp(min=1e-12)
+        balance = (1 - AUTOBALANCE_RATE) * self.balance + AUTOBALANCE_RATE / losses.clamp(min=MIN_BALANCED_LOSS)
         reference = 0
         if AUTOBALANCE_STRIDE in self.strides:
             reference = self.strides.index(AUTOBALANCE_STRIDE)

@@ -29,6 +29,7 @@ BOX_COLUMNS = 4
 # A box may stick out of its image, but one that is given in pixels must not pass.
 MIN_COORDINATE = -1
 MAX_COORDINATE = 4
+LOGIT_AXES = 5  # batch, anchors, height, width, outputs
 
 
 class Head(Protocol):
@@ -114,7 +115,7 @@ def _unwrapped(preds: Predictions) -> list[Tensor]:
 
 def _have_layout(shapes: list[tuple[int, ...]], anchor_count: int, class_count: int) -> bool:
     """Say whether all shapes are (batch, anchors, height, width, 5 + classes), with one batch size."""
-    if any(len(shape) != 5 for shape in shapes):
+    if any(len(shape) != LOGIT_AXES for shape in shapes):
         return False
     expected = (shapes[0][0], anchor_count, Decoded.FIRST_CLASS + class_count)
     return all((batch, anchors, outputs) == expected for batch, anchors, _, _, outputs in shapes)

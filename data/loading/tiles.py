@@ -84,8 +84,9 @@ def _visible_in(window: Window, boxes: np.ndarray, is_object: np.ndarray) -> tup
     start, stop = np.reshape(window.box, (2, 2))
     clipped = boxes.clip(np.tile(start, 2), np.tile(stop, 2))
     visible = (clipped - np.tile(start, 2)) / np.tile(window.size, 2)
-    is_kept = box_areas(clipped) > 0
-    is_kept &= ~is_object | (box_areas(clipped) >= MIN_VISIBLE_SHARE * box_areas(boxes))
+    visible_areas = box_areas(clipped)
+    shows_enough = visible_areas >= MIN_VISIBLE_SHARE * box_areas(boxes)
+    is_kept = (visible_areas > 0) & (shows_enough | ~is_object)
     # A box that is too small even at full resolution stays, so that the user is told of it.
     is_as_labelled = (clipped == boxes).all(axis=1) & (window.finer_size is None)
     is_large_enough = (box_sizes(visible) * window.scaled).min(axis=1) >= MIN_SIDE

@@ -22,6 +22,7 @@ from ....utils.console import progress
 from ....utils.metrics.curves import curves_of, rank_detections
 from ....utils.metrics.matches import above_thresholds, classes_of
 from ....utils.metrics.thresholds import NOTHING_PASSES, ThresholdRule, choose_thresholds
+from ....utils.metrics.truth import scorable_detections
 from ...detection.inference import FindCandidates, Inference
 from ...detection.tiling import Tiling
 from ...devices import cudnn_tuning
@@ -89,7 +90,8 @@ class Labeller(NamedTuple):
         sought = wanted
         if find_missed:
             sought = wanted | np.isin(np.arange(len(dataset.names)), self.classes)
-        to_label = np.flatnonzero(np.isin(origins, np.flatnonzero(sought.any(axis=1))))
+        lacks_labels = sought.any(axis=1)  # per origin
+        to_label = np.flatnonzero(np.isin(origins, np.flatnonzero(lacks_labels)))
         is_evidence = (vouched & sought.any(axis=0)).any(axis=1)
         to_score = _calibration_images(origins, np.flatnonzero(is_evidence))
         found = self._detect(images, np.union1d(to_label, to_score), world)
@@ -137,8 +139,7 @@ class Labeller(NamedTuple):
         sure = self.thresholds.copy()
         if labelled.class_counts().any():
             truths = truths_of(labelled)
-            scorable = [truth.scorable(rows) for truth, rows in zip(truths, detections, strict=True)]
-            rankings = rank_detections(truths, scorable)
+            rankings = rank_detections(truths, scorable_detections(truths, detections))
             curves = curves_of(list(rankings.values()))
             for_f1 = choose_thresholds(ThresholdRule(), rankings, curves, len(best))
             for_precision = choose_thresholds(ThresholdRule(min_precision=MIN_PRECISION), rankings, curves, len(best))
@@ -153,7 +154,8 @@ def _calibration_images(origins: np.ndarray, chosen_origins: np.ndarray) -> np.n
     parts = [np.zeros(0, int)]
     for origin in chosen_origins:
         own = np.flatnonzero(origins == origin)
-        parts.append(own[:: len(own) // MAX_CALIBRATION_IMAGES + 1])
+        spacing = len(own) // MAX_CALIBRATION_IMAGES + 1
+        parts.append(own[::spacing])
     return np.concatenate(parts)
 
 
@@ -167,8 +169,10 @@ def _as_labels(rows: np.ndarray, dataset: Dataset, index: int) -> tuple[np.ndarr
     known = dataset.labels[dataset.rows(index)]
     overlaps = box_iou(corners, xywh_to_xyxy(known[:, Label.BOX]))
     is_on_label = overlaps > SAME_OBJECT_IOU
-    is_known = (is_on_label & (labels[:, None, Label.CLASS] == known[:, Label.CLASS])).any(axis=1)
-    shares_known_box = (corners[:, None] == corners[is_known]).all(axis=2).any(axis=1)
+    same_class = labels[:, None, Label.CLASS] == known[:, Label.CLASS]
+    is_known = (is_on_label & same_class).any(axis=1)
+    same_box = (corners[:, None] == corners[is_known]).all(axis=2)
+    shares_known_box = same_box.any(axis=1)
     is_further_class = shares_known_box & ~is_known
     for row in np.flatnonzero(is_further_class):
         labels[row, Label.BOX] = known[overlaps[row].argmax(), Label.BOX]
