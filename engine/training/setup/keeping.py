@@ -95,6 +95,7 @@ def keep_classes(
         if not options.unlabelled:
             log.info("To keep the branch from false detections in other scenes, give images of those as --unlabelled")
         _settle_image_size(options, weights.imgsz)
+        _settle_tiles_and_stretching(options, weights)
     elif names == splits.train.names:
         return None, start, splits
 
@@ -166,3 +167,18 @@ def _settle_image_size(options: TrainOptions, trained_at: int | None) -> None:
     else:
         log.info(f"Training at --imgsz {trained_at}, as the kept classes were")
         options.imgsz = trained_at
+
+
+def _settle_tiles_and_stretching(options: TrainOptions, weights: Weights) -> None:
+    """All branches see the same input, so it stays that of the kept classes unless the user has chosen another."""
+    if options.tile is None and weights.tile:
+        log.info("Training on tiles, as the kept classes were")
+        options.tile = True
+    choices = {"--tile": (options.tile, weights.tile), "--stretch": (options.stretch, weights.model.stretch)}
+    for flag, (chosen, before) in choices.items():
+        if chosen is not None and chosen != before:
+            then, now = ("with", "without") if before else ("without", "with")
+            log.warning(
+                f"the kept classes were trained {then} {flag}, and may be found less well {now} it, as the new model "
+                "will run"
+            )

@@ -150,6 +150,18 @@ def test_the_image_size_follows_the_weights_and_freeze_moves_the_fork(adding):
     assert (saved["imgsz"], saved["spec"]["branches"][1]["fork"]) == (64, 4)
 
 
+def test_classes_that_were_trained_on_tiles_still_get_them(adding, old):
+    torch.save(torch.load(old) | {"tile": True, "imgsz": 128}, "tiled.pt")
+    adding |= {"weights": "tiled.pt", "imgsz": 128, "epochs": 1}  # the new images fit in one tile
+    assert checkpoint(train.run(**adding).folder, "best.pt")["tile"]
+
+
+@pytest.mark.parametrize("flag", ["tile", "stretch"])
+def test_another_input_for_the_kept_classes_draws_a_warning(adding, caplog, flag):
+    train.run(**adding | {flag: True, "epochs": 1})
+    assert f"the kept classes were trained without --{flag}" in caplog.text
+
+
 @pytest.mark.parametrize("batch", [0, 8])
 @pytest.mark.parametrize("change", [{}, {"classes": ["b"]}])
 def test_a_run_resumes_exactly_without_the_starting_weights(adding, monkeypatch, change, batch):
