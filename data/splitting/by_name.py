@@ -2,20 +2,20 @@
 
 That version ranked each image by a hash of the seed and of its path below the root, the deepest folder that held all
 the images. It held out the lowest fifth. Adding a folder could move the root, and so change every rank. But a
-checkpoint also has the paths of a few held-out images, and from those the old root is found again.
+checkpoint also has the paths of a few held-out images, and from those the old root is found again. A file that is
+shipped has the ranks of those images in place of their paths.
 """
 
 import math
 import os
 import posixpath
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from ...utils.console import log
 from ..dataset import Dataset
 from .names import ROBOFLOW_MARK
 from .signatures import HASH_BITS, hash_bytes
@@ -26,53 +26,86 @@ RANK_BITS = 56
 MAX_SAMPLES = 6
 MIN_SAMPLES = 4  # fewer would too often have low ranks under a wrong root
 MAX_SAMPLE_RANK = 0.3 * 2**RANK_BITS  # the lowest fifth of a small dataset can reach further than a fifth of the range
+MAX_POSSIBLE_RANK = 0.5 * 2**RANK_BITS  # even for a handful of images
 
 
 class OldSplit(NamedTuple):
-    """Two (images,) bool arrays."""
-
-    is_old: np.ndarray  # whether the run may have had the image
-    is_held_out: np.ndarray
+    is_old: np.ndarray  # (images,) bool: whether the run may have had the image
+    is_held_out: np.ndarray  # (images,) bool
+    is_exact: bool = True  # if not, only the images that are certain are held out
 
 
 @dataclass(frozen=True)
 class SplitByName:
     seed: int
-    samples: Sequence[str]  # the paths of evenly spaced held-out images. An export may have none
-    data: str | None  # the path of the run's dataset
+    samples: Sequence[str] = ()  # the paths of evenly spaced held-out images, where they are known
+    data: str | None = None  # the path of the run's dataset
+    sample_ranks: Sequence[int] = ()  # in place of `samples`
+
+    def without_paths(self) -> "SplitByName":
+        """Return the split as it may be shipped. It has no ranks if the run's dataset had its own val split."""
+        if not self.samples:
+            return SplitByName(self.seed, sample_ranks=self.sample_ranks)
+        samples = [_with_slashes(sample) for sample in self.samples]
+        for root in _folders_above(samples):
+            ranks = self._ranks(samples, root)
+            if ranks.max() <= MAX_POSSIBLE_RANK:
+                return SplitByName(self.seed, sample_ranks=ranks.tolist())
+        return SplitByName(self.seed)
 
     def recover(self, dataset: Dataset, source: str) -> OldSplit | None:
         """Return the run's split of the dataset that was read from `source`, or None if that is not the run's."""
         paths = [_with_slashes(path) for path in dataset.paths.tolist()]
         has_objects = dataset.has_objects()
         if not self.samples:
-            root = _with_slashes(os.path.commonpath([min(paths), max(paths)]))
-            everything = np.ones(len(paths), bool)
-            return OldSplit(everything, _lowest_ranks(self._ranks(paths, root), everything, has_objects))
+            return self._recover_from_ranks(paths, has_objects)
 
         roots = list(self._possible_roots(paths))
         for root, samples in roots:
             split = self._exact_split(paths, has_objects, root, samples)
             if split:
                 return split
-        split = self._certain_part(paths, roots, is_same_place=source == self.data)
-        if split:
-            log.warning(
-                f"{source} has changed since version 0.1.0 trained these weights, and that version did not record its "
-                f"split. The {split.is_held_out.sum():,} images that it certainly did not train on are held out"
-            )
-        return split
+        return self._certain_part(paths, roots, is_same_place=source == self.data)
+
+    def _recover_from_ranks(self, paths: Sequence[str], has_objects: np.ndarray) -> OldSplit | None:
+        """Folders that repeat the samples' names cannot be told apart, so each of them is split as the old one was."""
+        splits = []
+        for root, samples in self._roots_by_rank(paths):
+            split = None
+            if len(samples) == len(self.sample_ranks):
+                split = self._exact_split(paths, has_objects, root, samples)
+            split = split or self._certain_part(paths, [(root, samples)], is_same_place=False)
+            splits.append(split or OldSplit(_is_under(paths, root), np.isin(paths, samples), is_exact=False))
+        if not splits:
+            return None
+        is_old = np.any([split.is_old for split in splits], axis=0)
+        is_trained = np.any([split.is_old & ~split.is_held_out for split in splits], axis=0)
+        return OldSplit(is_old, is_old & ~is_trained, all(split.is_exact for split in splits))
+
+    def _roots_by_rank(self, paths: Sequence[str]) -> Iterator[tuple[str, list[str]]]:
+        """Yield each folder below which at least half of the samples are found, with their paths."""
+        if not self.sample_ranks:
+            return
+        found: defaultdict[str, dict[int, str]] = defaultdict(dict)
+        for path in paths:
+            root = path
+            while root := root.rpartition("/")[0]:
+                rank = self._rank(path, root)
+                if rank in self.sample_ranks:
+                    found[root][rank] = path
+        for root, by_rank in found.items():
+            samples = [by_rank[rank] for rank in self.sample_ranks if rank in by_rank]
+            if len(samples) >= len(self.sample_ranks) / 2:
+                yield root, samples
 
     def _possible_roots(self, paths: Sequence[str]) -> Iterator[tuple[str, list[str]]]:
         """Yield each folder that can be the old root, the deepest first, with the samples' paths as they are now."""
         samples = [_with_slashes(sample) for sample in self.samples]
-        old_root = posixpath.commonpath([posixpath.dirname(sample) for sample in samples])
-        while "/" in old_root.rstrip("/"):
+        for old_root in _folders_above(samples):
             names = tuple(sample[len(old_root) :] for sample in samples)
             root = _find_root(paths, names, old_root)
             if root:
                 yield root, [root + name for name in names]
-            old_root = posixpath.dirname(old_root)
 
     def _exact_split(
         self, paths: Sequence[str], has_objects: np.ndarray, root: str, samples: list[str]
@@ -84,7 +117,7 @@ class SplitByName:
         for is_old in (_is_under(paths, root), in_sample_folder):
             is_held_out = _lowest_ranks(ranks, is_old, has_objects)
             held_out = [paths[index] for index in np.flatnonzero(is_held_out).tolist()]
-            if held_out and evenly_spaced(held_out) == samples:
+            if held_out and np.array_equal(self._ranks(evenly_spaced(held_out), root), self._ranks(samples, root)):
                 return OldSplit(_is_under(paths, root), is_held_out)
         return None
 
@@ -96,19 +129,19 @@ class SplitByName:
             highest = self._ranks(samples, root).max()
             if len(samples) >= MIN_SAMPLES and highest <= MAX_SAMPLE_RANK:
                 is_old = _is_under(paths, root)
-                return OldSplit(is_old, is_old & (self._ranks(paths, root) <= highest))
+                return OldSplit(is_old, is_old & (self._ranks(paths, root) <= highest), is_exact=False)
         if not is_same_place:
             return None
         samples = [_with_slashes(sample) for sample in self.samples]
-        return OldSplit(np.ones(len(paths), bool), np.isin(paths, samples))
+        return OldSplit(np.ones(len(paths), bool), np.isin(paths, samples), is_exact=False)
 
     def _ranks(self, paths: Sequence[str], root: str) -> np.ndarray:
-        ranks = []
-        for path in paths:
-            name, _, _ = path[len(root) :].partition(ROBOFLOW_MARK)
-            digest = hash_bytes(os.fsencode(f"{self.seed}/{name}"))
-            ranks.append(digest >> (HASH_BITS - RANK_BITS))
-        return np.array(ranks)
+        return np.array([self._rank(path, root) for path in paths])
+
+    def _rank(self, path: str, root: str) -> int:
+        name, _, _ = path[len(root) :].partition(ROBOFLOW_MARK)
+        digest = hash_bytes(os.fsencode(f"{self.seed}/{name}"))
+        return digest >> (HASH_BITS - RANK_BITS)
 
 
 def evenly_spaced(paths: Sequence[str]) -> list[str]:
@@ -125,6 +158,14 @@ def _lowest_ranks(ranks: np.ndarray, is_old: np.ndarray, has_objects: np.ndarray
     share = min(SHARE, MAX_HELD_OUT / is_old.sum())
     count = max(round(share * len(picture_ranks)), 1)
     return is_old & (ranks <= picture_ranks[count - 1])
+
+
+def _folders_above(paths: Sequence[str]) -> Iterator[str]:
+    """Yield the folders that hold all these paths, the deepest first."""
+    folder = posixpath.commonpath([posixpath.dirname(path) for path in paths])
+    while "/" in folder.rstrip("/"):
+        yield folder
+        folder = posixpath.dirname(folder)
 
 
 def _find_root(paths: Sequence[str], names: tuple[str, ...], old_root: str) -> str | None:

@@ -56,7 +56,7 @@ def hold_out_for_training(dataset: Dataset, source: str, record: SplitRecord, re
     sides = record.recognise(images.keys)
     if old_split:
         sides = _sides_of_old_split(images, old_split)
-    is_held_out = _choose(images, sides)
+    is_held_out = _choose(images, _with_ancestor(images, sides, source, record))
     record.add_run(trained=images.keys[~is_held_out], held_out=images.keys[is_held_out])
     return is_held_out
 
@@ -70,13 +70,29 @@ def hold_out_for_scoring(dataset: Dataset, source: str, record: SplitRecord) -> 
     sides = record.recognise(images.keys)
     if images.count_labelled(sides.held_out) and sides.held_out.sum() >= MIN_SHARE_FOUND * len(record.held_out):
         return sides.held_out
-    return _choose(images, sides)
+    return _choose(images, _with_ancestor(images, sides, source, record))
 
 
 def _old_split(dataset: Dataset, source: str, record: SplitRecord) -> OldSplit | None:
     if record.by_name is None:
         return None
-    return record.by_name.recover(dataset, source)
+    split = record.by_name.recover(dataset, source)
+    if split and not split.is_exact:
+        log.warning(
+            f"{source} has changed since version 0.1.0 trained these weights, and that version did not record its "
+            f"split. The {split.is_held_out.sum():,} images that it certainly did not train on are held out"
+        )
+    return split
+
+
+def _with_ancestor(images: _Images, sides: Sides, source: str, record: SplitRecord) -> Sides:
+    """Give the images that the later runs do not know the sides that they had in a run of version 0.1.0."""
+    old_split = record.ancestor.recover(images.dataset, source) if record.ancestor else None
+    if not old_split:
+        return sides
+    old_sides = _sides_of_old_split(images, old_split)
+    is_unknown = ~sides.trained & ~sides.held_out
+    return Sides(sides.trained | (is_unknown & old_sides.trained), sides.held_out | (is_unknown & old_sides.held_out))
 
 
 def _analyse(dataset: Dataset, source: str) -> _Images:

@@ -62,36 +62,47 @@ class SplitRecord:
     held_out: np.ndarray = field(default_factory=lambda: np.zeros((0, Key.COLUMNS), _LONG_KEY))
     # In place of those two, for a run that version 0.1.0 began.
     by_name: SplitByName | None = None
+    # The split of such a run that the weights come from. Its images may never have been read since.
+    ancestor: SplitByName | None = None
 
     @classmethod
     def from_run(cls, run: Mapping[str, Any]) -> "SplitRecord":
         """Read the record in the "run" of a checkpoint or an export. Weights of other libraries have none."""
         entry = run.get(RUN_KEY, {})
         if "seed" in entry:
-            return cls(by_name=SplitByName(entry["seed"], run.get("samples", []), run.get("data")))
+            ranks = entry.get("sample_ranks", [])
+            return cls(by_name=SplitByName(entry["seed"], run.get("samples", []), run.get("data"), ranks))
         trained = np.frombuffer(base64.b64decode(entry.get("trained", "")), _SHORT_KEY)
         held_out = np.frombuffer(base64.b64decode(entry.get("held_out", "")), _LONG_KEY)
-        return cls(trained, held_out.reshape(-1, Key.COLUMNS))
+        ancestor = None
+        if "ancestor" in entry:
+            ancestor = SplitByName(entry["ancestor"]["seed"], sample_ranks=entry["ancestor"]["sample_ranks"])
+        return cls(trained, held_out.reshape(-1, Key.COLUMNS), ancestor=ancestor)
 
-    def to_entry(self) -> dict[str, int | str]:
+    def to_entry(self) -> dict[str, Any]:
         """Return the plain data to store under `RUN_KEY`."""
         if self.by_name:
-            return {"seed": self.by_name.seed}
-        return {
+            return _entry_by_name(self.by_name)
+        entry: dict[str, Any] = {
             "trained": base64.b64encode(self.trained.astype(_SHORT_KEY).tobytes()).decode(),
             "held_out": base64.b64encode(self.held_out.astype(_LONG_KEY).tobytes()).decode(),
         }
+        if self.ancestor:
+            entry["ancestor"] = _entry_by_name(self.ancestor)
+        return entry
 
     def for_export(self) -> "SplitRecord":
-        """Return the small part that val.py needs. It has no hashes of names, since a short name could be guessed."""
+        """Return the small part that val.py needs. Its keys have no names, since a short name could be guessed."""
         held_out = self.held_out.copy()
         held_out[:, Key.NAME] = NO_KEY
-        return SplitRecord(held_out=held_out, by_name=self.by_name)
+        return SplitRecord(held_out=held_out, by_name=self.by_name, ancestor=self.ancestor)
 
     def add_run(self, trained: np.ndarray, held_out: np.ndarray | None = None) -> None:
         """Record the keys of the images that a run trains on, and the (images, 3) keys of those that it holds out."""
         self.add_trained(trained)
         self.held_out = self.held_out[:0] if held_out is None else held_out
+        if self.by_name:
+            self.ancestor = self.by_name.without_paths()
         self.by_name = None
 
     def add_trained(self, keys: np.ndarray) -> None:
@@ -144,6 +155,10 @@ def distinctive(keys: np.ndarray, groups: np.ndarray) -> np.ndarray:
     values, counts = np.unique(one_per_group, return_counts=True)
     is_common = np.isin(keys, values[counts > MAX_GROUPS_WITH_THE_SAME_BOXES])
     return np.where(is_common, np.uint64(NO_KEY), keys)
+
+
+def _entry_by_name(split: SplitByName) -> dict[str, Any]:
+    return {"seed": split.seed, "sample_ranks": list(split.without_paths().sample_ranks)}
 
 
 def _appearance(thumbnails: np.ndarray) -> np.ndarray:

@@ -1,5 +1,6 @@
 """The fixture is a run of version 0.1.0 with `--seed 3`, on the folder that `flat` writes. Keep it as it is."""
 
+import json
 import shutil
 from pathlib import Path
 
@@ -32,7 +33,7 @@ def test_the_split_is_the_same_after_a_folder_is_added(flat, added):
     assert scored_stems(flat, old_record()) == HELD_OUT
     record = old_record()
     assert split_stems(flat, record=record, resuming=True)[1] == HELD_OUT
-    assert record.to_entry() == {"seed": 3}
+    assert record.to_entry() == old_record().to_entry()
 
 
 def test_an_added_folder_may_repeat_the_names(flat):
@@ -59,8 +60,39 @@ def test_a_renamed_dataset_is_refused_and_another_dataset_is_not(flat):
     assert scored_stems(flat, old_record()) == scored_stems(flat)
 
 
-def test_an_export_without_samples_is_scored_on_the_old_split(flat):
-    assert scored_stems(flat, old_record(samples=[]).for_export()) == HELD_OUT
+def shipped(record):
+    """Return the record as a file without paths gives it back."""
+    entry = json.dumps(record.to_entry())
+    assert "monday" not in entry and ".png" not in entry
+    return SplitRecord.from_run({"split": json.loads(entry)})
+
+
+@pytest.mark.parametrize("added", [None, "tuesday", "monday/late", "."])
+def test_an_export_is_scored_on_the_old_split(flat, added):
+    if added:
+        save_scenes(flat / added, range(100, 130))
+    assert scored_stems(flat, shipped(old_record().for_export())) == HELD_OUT
+
+
+@pytest.mark.parametrize("removed", [[], ["16"], ["0", "16", "18"]])
+def test_an_export_scores_no_trained_image_of_a_changed_folder(flat, removed):
+    save_scenes(flat / "monday", range(100, 110))
+    for stem in removed:
+        (flat / "monday" / f"{stem}.png").unlink()
+    scored = scored_stems(flat, shipped(old_record().for_export()))
+    assert scored & HELD_OUT and not scored & TRAINED
+
+
+def test_the_old_split_outlives_runs_on_other_datasets(flat, tmp_path):
+    record = old_record()
+    for name, seeds in (("second", range(100, 130)), ("third", range(200, 230))):
+        other = save_scenes(tmp_path / name, seeds)
+        _, val = split_stems(other, record=record)
+        record = shipped(record)
+        assert scored_stems(other, record) == val == scored_stems(other)
+    assert scored_stems(flat, record) == HELD_OUT
+    assert scored_stems(flat, shipped(record.for_export())) == HELD_OUT
+    assert split_stems(flat, record=record) == (TRAINED, HELD_OUT)
 
 
 def test_a_new_run_keeps_the_old_sides_and_joins_their_copies(flat):
