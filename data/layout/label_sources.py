@@ -4,6 +4,7 @@ import os
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import NamedTuple
 
 from ...utils.errors import InputError, NoLabelsError
@@ -22,6 +23,11 @@ from .stray_labels import pair_strays
 from .unmatched_labels import pair_by_stated_image, report_mismatched_names
 
 _LABELME_PREVIEW = "label_viz.png"  # marks a folder of masks that labelme's exporter wrote for one image
+# What `detect.py --save-dataset` leaves in its run folder.
+_SAVED_DATASET = "dataset"
+_REVIEW_FILE = "review.csv"
+_REVIEW_COLUMN = b"near_miss"
+_MAX_HEADER_BYTES = 200
 
 
 @dataclass
@@ -102,10 +108,25 @@ class SplitReader:
             if _LABELME_PREVIEW in names:
                 self.findings.repairs["folders of labelme's masks passed over"] += 1
                 continue
+            if _REVIEW_FILE in names:
+                self._refuse_detect_run(folder)
             images += self.finder.images(folder)
             heic_names = [name for name in names if suffix(name) in HEIC_SUFFIXES]
             self.findings.repairs["HEIC photos passed over"] += len(heic_names)
         return images
+
+    def _refuse_detect_run(self, folder: str) -> None:
+        """In a run of `detect.py --save-dataset`, every picture outside the dataset is one that it drew or cropped."""
+        dataset = os.path.join(folder, _SAVED_DATASET)
+        if not os.path.isdir(dataset) or not _is_review_file(os.path.join(folder, _REVIEW_FILE)):
+            return
+        for subfolder in self.finder.walk(folder):
+            pictures = self.finder.images(subfolder)
+            if pictures and not Path(subfolder).is_relative_to(dataset):
+                raise InputError(
+                    f"{folder}: holds pictures that detect.py made, with its boxes painted in or cut out, such as "
+                    f"{pictures[0]}. Give --data {dataset}, which has the original images and their labels"
+                )
 
     def _read_images(self, entry: str, listed: list[str]) -> None:
         images = [image for image in dict.fromkeys(listed) if image not in self._seen]
@@ -147,6 +168,11 @@ class SplitReader:
                     if index in index_in_part:
                         annotations.problems.append((index_in_part[index], message))
             self.parts.append(Part(key, label_format, images, files, annotations))
+
+
+def _is_review_file(path: str) -> bool:
+    with open(path, "rb") as file:
+        return _REVIEW_COLUMN in file.readline(_MAX_HEADER_BYTES)
 
 
 class LabelRule(NamedTuple):

@@ -4,7 +4,10 @@ import pytest
 from dataset_builders import refusal, write
 
 from yolov3 import read_dataset
+from yolov3.data.formats.registry import WRITERS
+from yolov3.data.formats.writing import LabelledImage
 from yolov3.data.formats.yolo import format_rows
+from yolov3.engine.detection.labelling import DATASET_FOLDER, REVIEW_FILE, ReviewRow
 from yolov3.utils.boxes import xyxy_to_xywh
 from yolov3.utils.plotting.drawing import class_colour, draw_detections
 
@@ -47,6 +50,23 @@ def test_drawn_pictures_beside_a_saved_dataset_are_not_background(tmp_path):
         save_labels(tmp_path / f"dataset/labels/{number}.txt", rows)
     assert "painted in" in refusal(tmp_path)
     assert len(read_dataset(tmp_path / "dataset")) == 3
+
+
+@pytest.mark.parametrize("format_name", sorted(WRITERS))
+def test_a_run_with_a_saved_dataset_is_refused_and_points_to_it(tmp_path, format_name):
+    run = tmp_path / "exp"
+    writer = WRITERS[format_name](run / DATASET_FOLDER, NAMES)
+    for number, (image, rows) in enumerate(scenes()):
+        save(run / f"{number}.jpg", draw_detections(image, rows, NAMES))
+        save_labels(run / f"labels/{number}.txt", rows)
+        save(writer.image_folder / f"{number}.png", image)
+        writer.add(LabelledImage(f"{number}.png", SIDE, SIDE, rows[:, :4], rows[:, 5].astype(int)))
+    writer.close()
+    write(run / REVIEW_FILE, ",".join(ReviewRow._fields))
+    for folder in (run, tmp_path):
+        message = refusal(folder)
+        assert str(run / "0.jpg") in message and f"--data {run / DATASET_FOLDER}" in message
+    assert len(read_dataset(run / DATASET_FOLDER)) == 3
 
 
 @pytest.mark.parametrize("suffix", [".jpg", ".png"])
