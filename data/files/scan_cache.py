@@ -19,7 +19,7 @@ from .bulk import map_files
 
 Fields = dict[str, Any]  # arrays, and values that JSON can hold
 
-_VERSION = 5  # raise it when a reader's results change
+_VERSION = 6  # raise it when a reader's results change
 # A file written this recently could be written again within one tick of its file system's clock, unnoticed.
 SETTLING_SECONDS = 2.0
 _DIGEST_LENGTH = 32

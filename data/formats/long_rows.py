@@ -1,9 +1,12 @@
 """Tell what YOLO rows with 6 or more values are: polygons, boxes with keypoints, or boxes with tracks.
 
+A whole number after the box may be a track id or an angle.
+
 One row can pass for any of these. A split's rows together hardly can.
 """
 
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +24,7 @@ _MARGIN = 0.6  # of the box's side, from its centre: keypoints stray a little ou
 _SURE_KEYPOINT = 0.5  # a predicted keypoint with less confidence may lie anywhere
 _DECIMALS = 9  # beyond these, three points are on one line
 _VISIBILITY_FLAGS = (0, 1, 2)
+_LARGEST_ANGLE = (30, 360)  # degrees: the range in which the largest of many angles lies
 
 
 class LongRow(NamedTuple):
@@ -67,6 +71,22 @@ class LongRows:
             if self.count < _MANY_ROWS and self.count < _MOST * all_rows:  # a few among plain boxes need firmer proof
                 return all(map(_is_no_polygon, fitting))
             return sum(map(_is_odd_polygon, fitting)) >= _SOME * len(fitting)
+
+
+def are_angles(values_per_file: Sequence[set[float]]) -> bool:
+    """Say whether the whole numbers after the boxes of these files, in order, are degrees and not track ids.
+
+    A track goes on in the next frame. Where the frames are far apart, its id at least grows from frame to frame.
+    """
+    values = [value for in_file in values_per_file for value in sorted(in_file)]
+    lowest, highest = _LARGEST_ANGLE
+    if len(values) < _MANY_ROWS or not lowest <= max(values) <= highest:
+        return False
+    continued = sum(len(before & after) for before, after in pairwise(values_per_file))
+    if continued >= _SOME * len(values):
+        return False
+    steps = np.diff([max(in_file) for in_file in values_per_file])
+    return bool(np.count_nonzero(steps >= 0) < _MOST * len(steps))
 
 
 def _has_visibility_flags(values: np.ndarray) -> bool:

@@ -17,7 +17,7 @@ from ..limits import MAX_LABEL_FILE_BYTES, MAX_LABELS_PER_IMAGE
 from .annotations import Annotations, AnnotationsBuilder, ClassKey
 from .base import BoxFormat, PerImageFormat, ReadSettings
 from .geometry import box_around_points
-from .long_rows import BOX_VALUES, LongRows
+from .long_rows import BOX_VALUES, LongRows, are_angles
 from .values import number, shown
 from .writing import DatasetWriter, LabelledImage
 
@@ -70,6 +70,11 @@ def read_yolo(files: Sequence[str], settings: ReadSettings) -> Annotations:
             except ValueError as error:
                 builder.problems.append((image, f"{files[image]}:{line_number}: {error}"))
     annotations = builder.finish()
+    if are_angles(list(parser.track_ids.values())):
+        raise InputError(
+            f"{next(iter(parser.track_ids))}: the sixth column looks like angles, since its values do not continue "
+            "from file to file as track ids do. Write rotated boxes as their four corners, or remove the column"
+        )
     long_rows = parser.long_rows
     if settings.has_keypoints is None and long_rows.are_tracked_boxes():
         annotations = read_yolo(files, settings._replace(has_keypoints=True))  # to pass over what follows each box
@@ -97,6 +102,7 @@ class _RowParser:
         self.number_like_names = set(filter(_NUMBER_LIKE.fullmatch, settings.names))
         self.has_keypoints = settings.has_keypoints
         self.long_rows = LongRows()
+        self.track_ids: dict[str, set[float]] = {}  # by file, from the sixth column
         self._file = ""
         self._tracked_boxes: dict[float, list[float]] = {}  # by track id, in the current file
 
@@ -173,6 +179,8 @@ class _RowParser:
             raise ValueError(f"the sixth column is {value:g}, which is neither a confidence from 0 to 1 nor a track id")
         if value != _NO_TRACK and self._tracked_boxes.setdefault(value, box) != box:
             raise ValueError(f"the sixth column is {value:g} for two boxes, so it is not a track id")
+        if value != _NO_TRACK:
+            self.track_ids.setdefault(self._file, set()).add(value)
         self.repairs["track ids ignored"] += 1
 
 

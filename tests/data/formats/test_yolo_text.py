@@ -97,6 +97,22 @@ def test_a_sixth_column_that_repeats_is_no_track_id(tmp_path):
     assert "a.txt:2: the sixth column is 90 for two" in refusal(yolo_dataset(tmp_path, f"0 {BOX} 90\n{SECOND} 90"))
 
 
+def with_sixth_column(root, values):
+    for number, value in enumerate(values):
+        labelled(root, f"{number:02}.jpg", f"0 {BOX} {value}", seed=number)
+    return root
+
+
+def test_whole_angles_are_no_track_ids(tmp_path):
+    angles = np.random.default_rng(0).integers(2, 180, 12)
+    assert "00.txt: the sixth column looks like angles" in refusal(with_sixth_column(tmp_path, angles))
+
+
+@pytest.mark.parametrize("ids", [[90] * 6 + [45] * 6, range(5, 125, 10), [2, 7, 3] * 4, [900, 400, 700] * 4])
+def test_track_ids_are_no_angles(tmp_path, ids):
+    assert len(read_dataset(with_sixth_column(tmp_path, ids))) == 12
+
+
 def test_blank_lines_and_comments_do_not_count_as_rows(tmp_path, monkeypatch):
     monkeypatch.setattr("yolov3.data.formats.yolo.MAX_LABELS_PER_IMAGE", 2)
     assert contents(yolo_dataset(tmp_path, f"# two\n{ROWS}\n\n")) == {"a.jpg": OBJECTS}
