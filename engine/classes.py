@@ -47,8 +47,9 @@ def align_classes(dataset: Dataset, model_names: Sequence[str]) -> Dataset:
         return dataset
     unknown = [name for name, position in zip(dataset.names, positions, strict=True) if position == NO_CLASS]
     if len(unknown) == len(positions):
+        model_classes = counted(len(model_names), "class", "classes")
         raise InputError(
-            f"the model's {len(model_names)} classes ({first_few(model_names)}) and the dataset's "
+            f"the model's {model_classes} ({first_few(model_names)}) and the dataset's "
             f"{len(positions)} ({first_few(dataset.names)}) share no name. Check --weights and --data, or "
             "score the boxes alone with --single-cls"
         )

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from .class_lookup import find_classes
 from .columns import Decoded, Target
+from .errors import counted
 from .torch_private import assert_async
 
 # Raw logits per scale, or a model's evaluation output: its decoded boxes, then those logits.
@@ -74,7 +75,7 @@ def per_class_weights(weights: ClassWeights, class_count: int, names: ClassNames
         weights = listed
     values = torch.as_tensor(weights, dtype=torch.float32).flatten().cpu()
     if len(values) not in (1, class_count):
-        raise ValueError(f"cls_pw has {len(values)} values for {class_count} classes")
+        raise ValueError(f"cls_pw has {len(values)} values for {counted(class_count, 'class', 'classes')}")
     if not values.isfinite().all() or (values < 0).any():
         raise ValueError("cls_pw must be finite and not negative")
     return values.expand(class_count).clone()
@@ -94,7 +95,8 @@ def raw_logits(preds: Predictions, anchor_count: int, class_count: int, strides:
     if len(logits) != len(strides) or not all_tensors or not _have_layout(shapes, anchor_count, class_count):
         raise ValueError(
             f"predictions must be a list of {len(strides)} raw logit tensors, one per scale, each of (batch, "
-            f"{anchor_count} anchors, height, width, 5 + {class_count} classes); got shapes {shapes}"
+            f"{counted(anchor_count, 'anchor')}, height, width, 5 + {counted(class_count, 'class', 'classes')}); "
+            f"got shapes {shapes}"
         )
     heights = [height for _, _, height, _, _ in shapes]
     for (stride, height), (next_stride, next_height) in pairwise(zip(strides, heights, strict=True)):
@@ -137,9 +139,9 @@ def checked_targets(targets: Tensor | None, batch_size: int, class_count: int, d
     elif not valid.all():
         row = valid.tolist().index(False)
         values = ", ".join(f"{value:g}" for value in targets[row].tolist())
-        raise ValueError(
-            f"target {row} is ({values}), with {batch_size} images and {class_count} classes: {TARGET_RULE}"
-        )
+        images = counted(batch_size, "image")
+        classes = counted(class_count, "class", "classes")
+        raise ValueError(f"target {row} is ({values}), with {images} and {classes}: {TARGET_RULE}")
     return targets
 
 

@@ -45,6 +45,7 @@ class Network(nn.Module, ABC):
         self.device = device
         self.dtype = dtype
         self.class_count = len(metadata.names)  # an export may know this, and yet have no names
+        self.max_det: int | None = None  # the number of rows per image of an export that has NMS built in
         self.values_per_pixel: float = MIN_VALUES_PER_PIXEL  # what must be in memory at once, at the least
 
     def check_fits(self, images: Tensor) -> None:

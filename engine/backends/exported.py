@@ -70,6 +70,8 @@ class ExportedNetwork(Network):
             metadata.input_size = (width, height)
             metadata.imgsz = max(width, height)
         self.class_count = _count_classes(metadata, output_shape)
+        if metadata.nms_conf is not None and output_shape:
+            self.max_det = _fixed_length(output_shape[1])
         self.decoder = None
         if metadata.raw_head:
             self.decoder = Decoder(head_from(metadata.raw_head, self.class_count))

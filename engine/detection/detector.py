@@ -49,6 +49,14 @@ class Detector:
         backend.check_iou(options.iou_thres)
         network = partial(backend.candidates, augment=options.augment)
         self.inference = Inference(network, _suppression(backend, options, thresholds), tiling=self.tiling)
+        # Where several passes are pooled, their number of boxes does not show that one was full. The export warns.
+        is_one_pass = len(backend.members) == 1 and not options.augment and not self.tiling
+        self.export_max_det = backend.members[0].max_det if is_one_pass else None
+
+    @property
+    def is_limited_by_export(self) -> bool:
+        """Whether results are cut by an export's own NMS, so that a higher `max_det` would not help."""
+        return self.export_max_det is not None and self.export_max_det <= self.inference.suppression.max_det
 
     def prepare(self, image: np.ndarray) -> Prepared:
         """Make (height, width, 3) uint8 RGB ready for a call. Any thread may call this."""
@@ -83,6 +91,11 @@ class Detector:
     def _detect_batch(self, batch: Sequence[Prepared]) -> list[Detections]:
         canvases = torch.from_numpy(np.stack([image.canvas for image in batch]))
         found = self.inference(canvases, [image.letterbox for image in batch])
+        if self.export_max_det:
+            image_indices, _ = self.inference.last_candidates
+            for image, count in enumerate(image_indices.bincount().tolist()):
+                if count == self.export_max_det:
+                    found[image] = found[image]._replace(truncated=True)
         return [_without_empty_boxes(detections) for detections in found]
 
 

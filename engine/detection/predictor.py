@@ -167,7 +167,8 @@ class Predictor:
             nms=detector.inference.suppression_seconds * to_milliseconds_per_image,
         )
         results = Results(images, found, self.names, timing)
-        self._warn_if_truncated(results)
+        if not detector.is_limited_by_export:  # which gives its own warning
+            self._warn_if_truncated(results)
         return results
 
     @property

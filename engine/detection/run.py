@@ -14,7 +14,6 @@ from ..devices import describe, explained_out_of_memory
 from ..options.detect import DetectOptions
 from ..runs import create_run_folder
 from .detector import Detector
-from .inference import Inference
 from .pipeline import DetectionRun, Pipeline
 from .viewer import Viewer
 
@@ -45,7 +44,7 @@ def detect(options: DetectOptions) -> DetectionRun:
     try:
         pipeline.process()
     finally:
-        _log_summary(run, detector.inference, time.perf_counter() - start)
+        _log_summary(run, detector, time.perf_counter() - start)
         _announce_or_remove_folder(run, keep_empty=options.exist_ok)
     _raise_failures(run, len(sources))
     return run
@@ -81,17 +80,20 @@ def _example_sources(backend: DetectMultiBackend) -> list[Source]:
     return find_sources(paths)
 
 
-def _log_summary(run: DetectionRun, inference: Inference, seconds: float) -> None:
+def _log_summary(run: DetectionRun, detector: Detector, seconds: float) -> None:
     if not run.frames:
         return
     images = counted(run.frames, "image")
+    inference = detector.inference
     network_ms = 1000 * inference.network_seconds / run.frames
     suppression_ms = 1000 * inference.suppression_seconds / run.frames
     log.info(
         f"{counted(run.detections, 'detection')} in {images}, at {run.frames / seconds:.1f} images/s "
         f"(per image: {network_ms:.1f} ms in the network, {suppression_ms:.1f} in NMS)"
     )
-    if run.truncated:
+    if run.truncated and detector.is_limited_by_export:
+        log.warning(f"{run.truncated:,} of {images} reached the export's own limit of detections")
+    elif run.truncated:
         log.warning(
             f"--max-det {inference.suppression.max_det} cut the detections of {run.truncated:,} of {images}. "
             "Raise it to keep them all"

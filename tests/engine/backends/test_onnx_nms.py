@@ -72,3 +72,10 @@ def test_a_result_cut_by_the_files_own_limit_draws_one_warning(model, tmp_path, 
     for _ in range(2):
         backend.candidates(PICTURES, 0.25)
     assert caplog.text.count("own limit of 2 detections") == 1
+
+
+@pytest.mark.parametrize(("max_det", "truncated"), [(2, True), (5000, False)])
+def test_a_result_cut_by_the_files_own_limit_is_marked(model, tmp_path, caplog, max_det, truncated):
+    predictor = load(exported(model, tmp_path, "onnx", nms=True, max_det=max_det), "cpu")
+    assert predictor(PICTURES[0].numpy()).truncated == [truncated]
+    assert "Raise it" not in caplog.text
