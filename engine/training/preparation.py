@@ -132,10 +132,6 @@ def prepare(options: TrainOptions, typed: dict[str, Any], world: World, saved: d
     _report_model(model, options.imgsz, world, dtype)
 
     self_training = SelfTraining.if_needed(tiles.dataset if tiles else train, options, dtype)
-    if self_training and tiles:
-        tiles = replace(tiles, dataset=self_training.dataset)
-    elif self_training:
-        train = self_training.dataset
     train_images, val_images = _open_images(options, train, splits.val, fit, world)
     if not saved:
         hyp = _suit_augmentation(hyp, options, user_hyp, model, splits, train_images, world)

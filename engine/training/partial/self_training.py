@@ -1,7 +1,7 @@
 """Self-training: before each epoch, the EMA model labels the classes that images do not vouch for.
 
-A dataset's images only gain the sure labels. Those of `--unlabelled` would teach no background that way, so they then
-count as fully labelled, and their unsure boxes are ignored.
+The images only gain the sure labels, and vouch for no more than before. A young model misses most objects, so what it
+does not find must not become background.
 """
 
 from collections.abc import Mapping
@@ -25,21 +25,9 @@ from .pseudo_labels import Labeller, PseudoLabels
 
 
 class SelfTraining:
-    """Keeps the current epoch's labels, which a run that resumes in the middle of it could not make again.
-
-    Attributes:
-        dataset: The training split as the loss sees it. Its unlabelled images vouch for what is labelled here.
-    """
+    """Keeps the current epoch's labels, which a run that resumes in the middle of it could not make again."""
 
     def __init__(self, train: Dataset, wanted: np.ndarray, options: TrainOptions, dtype: torch.dtype) -> None:
-        origins, vouched = train.vouching()
-        completed = vouched.copy()
-        self._is_unlabelled = np.zeros(len(train), bool)
-        if options.unlabelled:
-            unlabelled = len(vouched) - 1  # they are joined last
-            completed[unlabelled] |= wanted[unlabelled]
-            self._is_unlabelled = origins == unlabelled
-        self.dataset = train.with_vouching(origins, completed)
         self._train = train
         self._wanted = wanted
         self._options = options
@@ -68,8 +56,8 @@ class SelfTraining:
             self._labels = self._labeller(model, world).label(images, self._train, self._wanted, world)
             self._epoch = epoch
         indices, labels, kinds, can_label = self._labels
-        is_kept = (kinds == Kind.OBJECT) | self._is_unlabelled[indices]
-        return PseudoLabels(indices[is_kept], labels[is_kept], kinds[is_kept], can_label).added_to(self.dataset)
+        is_sure = kinds == Kind.OBJECT
+        return PseudoLabels(indices[is_sure], labels[is_sure], kinds[is_sure], can_label).added_to(self._train)
 
     def _labeller(self, model: Model, world: World) -> Labeller:
         network = for_inference(model, world.device, self._dtype, fuse=not self._options.plain_layers)

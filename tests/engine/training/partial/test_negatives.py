@@ -52,7 +52,9 @@ def test_only_unfamiliar_images_are_negatives_and_they_weigh_more(adding, monkey
 
     assert all(is_unfamiliar[:STRANGERS])
     assert sum(is_unfamiliar[STRANGERS:]) <= 1
-    assert sorted(seen) == pytest.approx([1, 4 * 22 / sum(is_unfamiliar)])
+    assert sorted(seen - {0}) == pytest.approx(
+        [1, 4 * 22 / sum(is_unfamiliar)]
+    )  # the familiar ones teach no background
 
 
 def test_images_of_the_same_scenes_are_never_negatives(adding):

@@ -125,7 +125,7 @@ def test_a_single_class_run_takes_only_the_datasets_classes(spots):
     assert labels_of(prepared(spots, single_cls=True))[2] == {("red", 3, 0)}
 
 
-def test_the_model_adds_sure_labels_to_a_dataset_and_also_ignores_unsure_boxes_in_unlabelled_images(spots):
+def test_the_model_adds_only_sure_labels_and_vouches_for_nothing_more(spots):
     Path("data").rename("reds")
     write_scenes(
         "train", [([(1, 0, GREEN), (3, 1, RED)], [(0, 1, 0)]), ([(2, 2, (0, 0, 0))], [(1, 2, 2)])], ["green", "blue"]
@@ -133,7 +133,7 @@ def test_the_model_adds_sure_labels_to_a_dataset_and_also_ignores_unsure_boxes_i
     write_scenes("val", [([(0, 1, GREEN)], [(0, 0, 1)])], ["green", "blue"])
     save_scene(Path("reds/images/train/1.png"), (1, 2, RED), (3, 0, BLUE))
     setup = prepared(spots, data=["reds/data.yaml", "data/data.yaml"], teacher=None)
-    assert setup.train.dataset.vouched.tolist() == [[True, False, False], [False, True, True], [True] * 3]
+    assert setup.train.dataset.vouched.tolist() == [[True, False, False], [False, True, True], [False] * 3]
 
     images = Images(setup.train.dataset, 160)
     images.dataset = setup.self_training.labels_for(0, colour_finder().model, images, World(torch.device("cpu")))
@@ -145,7 +145,7 @@ def test_the_model_adds_sure_labels_to_a_dataset_and_also_ignores_unsure_boxes_i
         {("blue", 2, 2)},  # the model misses it, so it is never sure of blue
         {("red", 3, 0), ("green", 1, 1)},
     ]
-    assert labels_of(setup, Kind.DIFFICULT) == [set()] * 4 + [{("blue", 0, 2)}]
+    assert labels_of(setup, Kind.DIFFICULT) == [set()] * 5
 
 
 @pytest.mark.slow
