@@ -85,24 +85,23 @@ def prepare(options: TrainOptions, typed: dict[str, Any], world: World, saved: d
     weights = None
     if saved:
         split_record = SplitRecord.from_run(saved["run"])
+        known_classes = saved["training"].get("known_classes", [])
     else:
         _seed_torch(options.seed, world.device)  # a file with only a backbone gets random weights for the rest
         weights = starting_weights(options)
         split_record = SplitRecord.from_run(weights.run if weights else {})
+        known_classes = detected_classes(weights) if weights else []
     teachers = Teachers(options, world, saved) if options.teacher else None
     taught = teachers.names if teachers else []
     splits = read_splits(options, world, split_record, resuming=saved is not None, taught=taught)
     if teachers:
-        splits = teachers.teach(splits)
+        splits = teachers.teach(splits, known_classes if options.keep_classes else [])
     kept = None
-    known_classes = []
     if saved:
         kept, model = KeptClasses.restore(saved, Path(str(options.resume)))
-        known_classes = saved["training"].get("known_classes", [])
         if kept:
             splits = kept.trained_splits(splits, model.names)
     elif weights:
-        known_classes = detected_classes(weights)
         kept, weights, splits = keep_classes(options, weights, splits, user_hyp.values.get("anchors", 0), taught)
     unfamiliar = None
     if kept and kept.branches and splits.unlabelled:

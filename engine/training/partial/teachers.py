@@ -4,6 +4,7 @@ So a teacher may have any format and size, and a step costs nothing more. last.p
 the teacher again only if the data has changed.
 """
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -52,11 +53,22 @@ class Teachers:
             self.state = {"names": list(self._backend.names.values())}
         self.names: list[str] = self.state["names"]
 
-    def teach(self, splits: Splits) -> Splits:
-        """Return the splits with the unlabelled images in train, and with the teachers' labels."""
+    def teach(self, splits: Splits, to_keep: Sequence[str]) -> Splits:
+        """Return the splits with the unlabelled images in train, and with the teachers' labels.
+
+        The classes `to_keep` get none unless the data labels them too, or they would be trained and not kept.
+        """
+        classes = self._classes_in(splits)
+        is_old = np.array(class_positions(splits.train.names, to_keep)) != NO_CLASS
+        kept = np.flatnonzero(is_old & (splits.train.class_counts() == 0))
+        classes[np.isin(classes, kept)] = NO_CLASS
+        if (classes == NO_CLASS).all():
+            log.warning("--teacher is not used, because --keep-classes keeps all of its classes as they are")
+            self._backend = None
+            return splits
+
         splits = splits.joined()
         train, val = doubt_known_classes(splits.train, splits.val, self.names)
-        classes = self._classes_in(splits)
         is_known = np.isin(np.arange(len(train.names)), classes)
         origins, vouched = train.vouching()
         wanted = ~vouched & is_known

@@ -101,6 +101,18 @@ def test_classes_that_a_teacher_has_are_left_to_it(adding, old):
     assert (model.names, model.head.nl) == (["a", "b", "c", *SHAPES], 2)
 
 
+@pytest.mark.parametrize(
+    ("teacher_names", "trained"), [(SHAPES, ["a", "b", "c"]), (["circle", "square", "z"], ["a", "b", "c", "z"])]
+)
+def test_with_the_flag_a_teacher_does_not_retrain_the_old_classes(adding, old, teacher_names, trained):
+    torch.save(torch.load(old) | {"names": teacher_names, "thresholds": [0.05] * 3}, "teacher.pt")
+    first = train.run(**adding | {"teacher": "teacher.pt", "epochs": 1})
+    model = model_of(train.run(resume=first.last, epochs=2, device="cpu").best)
+
+    branches = [[model.names[index] for index in branch["classes"]] for branch in model.yaml["branches"]]
+    assert branches == [SHAPES, trained]
+
+
 @pytest.mark.parametrize("keep_classes", [False, True])
 def test_a_class_that_was_never_learnt_needs_no_branch(quick, named, keep_classes):
     quick["data"] = named("a", "b", "c", "unused")
