@@ -42,7 +42,8 @@ def read_unlabelled(
         labelled: The run's splits and their names. Copies of their images are left out: those in train are there
             already with their labels, and the others must not be trained on.
         skip_bad: Leave out damaged images with a warning, instead of raising an error.
-        record: The run's record, to which the images are added, so that no later run holds them out.
+        record: The run's record, to which the images are added, so that no later run holds them out. Those that
+            it has reserved are left out.
     """
     located = [locate_unlabelled(folder) for folder in folders]
     source = ", ".join(located)
@@ -62,12 +63,26 @@ def read_unlabelled(
     note = f" (left out, as --data has them: {', '.join(left_out)})" if left_out else ""
     if not is_kept.any():
         raise InputError(f"--unlabelled: {source} has no other images than those of --data that can be read")
+    if record:
+        is_kept &= ~_held_out_earlier(signatures.hashes, is_kept, record)
 
     unlabelled = images.dataset.take(np.flatnonzero(is_kept))
     log.info(f"unlabelled: {counted(len(unlabelled), 'image')}{note}")
     if record:
         record.add_trained(signatures.hashes[is_kept])
+        record.has_unlabelled = True
     return unlabelled
+
+
+def _held_out_earlier(hashes: np.ndarray, is_kept: np.ndarray, record: SplitRecord) -> np.ndarray:
+    """Return (images,) bool. Replaying a whole folder would otherwise leave none of it to score the old classes on."""
+    is_reserved = is_kept & record.is_reserved(hashes)
+    count = int(is_reserved.sum())
+    if count == is_kept.sum():
+        raise InputError("--unlabelled has only images that were held out to score the weights or a teacher")
+    if count:
+        log.info(f"Leaving out {counted(count, 'unlabelled image')} that the weights or a teacher were scored on")
+    return is_reserved
 
 
 def _find_images(folders: Sequence[str]) -> list[str]:

@@ -60,7 +60,10 @@ class SplitRecord:
     trained: np.ndarray = field(default_factory=lambda: np.zeros(0, _SHORT_KEY))
     # (images, 3) the keys of the images that the latest run held out.
     held_out: np.ndarray = field(default_factory=lambda: np.zeros((0, Key.COLUMNS), _LONG_KEY))
-    # In place of those two, for a run that version 0.1.0 began.
+    # The short keys of the bytes of the images that earlier runs, or teachers, held out. They are sorted.
+    reserved: np.ndarray = field(default_factory=lambda: np.zeros(0, _SHORT_KEY))
+    has_unlabelled: bool = False  # whether some images in `trained` had no boxes to be recognised by
+    # In place of all those, for a run that version 0.1.0 began.
     by_name: SplitByName | None = None
     # The split of such a run that the weights come from. Its images may never have been read since.
     ancestor: SplitByName | None = None
@@ -77,7 +80,9 @@ class SplitRecord:
         ancestor = None
         if "ancestor" in entry:
             ancestor = SplitByName(entry["ancestor"]["seed"], sample_ranks=entry["ancestor"]["sample_ranks"])
-        return cls(trained, held_out.reshape(-1, Key.COLUMNS), ancestor=ancestor)
+        reserved = np.frombuffer(base64.b64decode(entry.get("reserved", "")), _SHORT_KEY)
+        has_unlabelled = entry.get("has_unlabelled", False)
+        return cls(trained, held_out.reshape(-1, Key.COLUMNS), reserved, has_unlabelled, ancestor=ancestor)
 
     def to_entry(self) -> dict[str, Any]:
         """Return the plain data to store under `RUN_KEY`."""
@@ -86,6 +91,8 @@ class SplitRecord:
         entry: dict[str, Any] = {
             "trained": base64.b64encode(self.trained.astype(_SHORT_KEY).tobytes()).decode(),
             "held_out": base64.b64encode(self.held_out.astype(_LONG_KEY).tobytes()).decode(),
+            "reserved": base64.b64encode(self.reserved.astype(_SHORT_KEY).tobytes()).decode(),
+            "has_unlabelled": self.has_unlabelled,
         }
         if self.ancestor:
             entry["ancestor"] = _entry_by_name(self.ancestor)
@@ -100,6 +107,7 @@ class SplitRecord:
     def add_run(self, trained: np.ndarray, held_out: np.ndarray | None = None) -> None:
         """Record the keys of the images that a run trains on, and the (images, 3) keys of those that it holds out."""
         self.add_trained(trained)
+        self.reserve(self)
         self.held_out = self.held_out[:0] if held_out is None else held_out
         if self.by_name:
             self.ancestor = self.by_name.without_paths()
@@ -108,6 +116,15 @@ class SplitRecord:
     def add_trained(self, keys: np.ndarray) -> None:
         """Record the keys of further images that the latest run trains on."""
         self.trained = np.union1d(self.trained, _shortened(keys))
+
+    def reserve(self, earlier: "SplitRecord") -> None:
+        """Note the images that the `earlier` runs held out, so that their datasets can still be scored."""
+        held_out = _shortened(earlier.held_out[:, Key.BYTES])
+        self.reserved = np.unique(np.concatenate([self.reserved, earlier.reserved, held_out]))
+
+    def is_reserved(self, hashes: np.ndarray) -> np.ndarray:
+        """Return whether each of these hashes of files is that of an image that was held out, and never trained on."""
+        return _is_among(hashes, self.reserved) & ~self.has_trained_on(hashes)
 
     def recognise(self, keys: np.ndarray) -> Sides:
         """Tell which images the record knows. If the evidence is equal, an image counts as trained on."""

@@ -71,7 +71,11 @@ def warn_of_shared_images(train: Dataset, val: Dataset, source: str) -> bool:
 def warn_of_seen_images(dataset: Dataset, split: str, record: SplitRecord) -> None:
     """Warn if the weights of `record` were trained on images of a dataset's own val or test split."""
     keys = distinctive(box_keys(dataset), groups=np.arange(len(dataset)))
-    seen = int(record.has_trained_on(keys).sum())
+    is_seen = record.has_trained_on(keys)
+    if record.has_unlabelled:
+        signatures = read_signatures(dataset.paths.tolist(), f"{dataset.paths[0]} and the rest of {split}")
+        is_seen |= record.has_trained_on(signatures.hashes)
+    seen = int(is_seen.sum())
     if seen and seen >= MIN_SHARE_SEEN * len(dataset):
         log.warning(
             f"the weights were trained on {seen:,} of the {counted(len(dataset), f'{split} image')}, "

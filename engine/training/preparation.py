@@ -92,7 +92,10 @@ def prepare(options: TrainOptions, typed: dict[str, Any], world: World, saved: d
         split_record = SplitRecord.from_run(weights.run if weights else {})
         known_classes = detected_classes(weights) if weights else []
     teachers = Teachers(options, world, saved) if options.teacher else None
-    taught = teachers.names if teachers else []
+    taught = []
+    if teachers:
+        taught = teachers.names
+        teachers.reserve_held_out(split_record)
     splits = read_splits(options, world, split_record, resuming=saved is not None, taught=taught)
     if teachers:
         splits = teachers.teach(splits, known_classes if options.keep_classes else [])

@@ -14,6 +14,7 @@ from ....data.dataset import Dataset, Kind
 from ....data.loading.image_cache import Images
 from ....data.loading.tiles import full_resolution
 from ....data.reading.vouching import doubt_known_classes
+from ....data.splitting.record import SplitRecord
 from ....utils.class_lookup import NO_CLASS, class_positions
 from ....utils.columns import Label
 from ....utils.console import log
@@ -52,6 +53,12 @@ class Teachers:
             self._backend = self._open()
             self.state = {"names": list(self._backend.names.values())}
         self.names: list[str] = self.state["names"]
+
+    def reserve_held_out(self, record: SplitRecord) -> None:
+        """Note in a new run's record which images the teachers held out. That of a resumed run has them."""
+        if self._backend:
+            for run in self._backend.runs:
+                record.reserve(SplitRecord.from_run(run))
 
     def teach(self, splits: Splits, to_keep: Sequence[str]) -> Splits:
         """Return the splits with the unlabelled images in train, and with the teachers' labels.
