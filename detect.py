@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from yolov3.engine.options.command import run_command
 from yolov3.engine.options.detect import DetectOptions
+from yolov3.utils.process import termination_signals
 from yolov3.engine.options.signature import takes_options
 from yolov3.engine.weights.as_files import weights_as_files
 
@@ -44,13 +45,21 @@ def run(**options: Any) -> DetectionRun:
         return detect(checked)
 
 
+def _stop(_number: int, _frame: object) -> None:
+    """Stop once. A closing terminal sends its signal twice, and the second would cut the video's ending short."""
+    for number in termination_signals():
+        signal.signal(number, signal.SIG_IGN)
+    raise KeyboardInterrupt
+
+
 def main(argv: Sequence[str] | None = None) -> None:
-    # `docker stop` and systemd then end a stream as Ctrl-C does, with its video playable.
-    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # `docker stop`, systemd and a closed terminal then end a stream as Ctrl-C does, with its video playable.
+    previous = {number: signal.signal(number, _stop) for number in termination_signals()}
     try:
         run_command(DetectOptions, run, argv, "yolov3.engine.detection.run")
     finally:
-        signal.signal(signal.SIGTERM, previous)
+        for number, handler in previous.items():
+            signal.signal(number, handler)
 
 
 if __name__ == "__main__":

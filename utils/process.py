@@ -4,6 +4,7 @@ import ctypes
 import gc
 import os
 import platform
+import signal
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -120,3 +121,12 @@ def _tune_allocator(settings: dict[int, int]) -> None:
     for parameter, value in settings.items():
         libc.mallopt(parameter, value)
     libc.malloc_trim(0)  # gives back what has been kept so far
+
+
+def termination_signals() -> list[signal.Signals]:
+    """Return the signals, besides Ctrl-C, on which a run should complete its files and stop."""
+    numbers = [signal.SIGTERM]
+    # Windows has no SIGHUP. Where it is ignored, as under nohup, the run is meant to outlive its terminal.
+    if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
+        numbers.append(signal.SIGHUP)
+    return numbers

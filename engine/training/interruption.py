@@ -7,6 +7,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from types import FrameType
 
+from ...utils.process import termination_signals
+
 SIGNAL_EXIT_BASE = 128  # a shell reports death by signal N as exit code 128 + N
 
 
@@ -31,21 +33,13 @@ def deferred_signals(alone: bool) -> Iterator[StopRequest]:
     request = StopRequest(alone)
     previous_handlers = {}
     if threading.current_thread() is threading.main_thread():
-        for number in _stop_signals():
+        for number in (signal.SIGINT, *termination_signals()):
             previous_handlers[number] = signal.signal(number, request.handle)
     try:
         yield request
     finally:
         for number, handler in previous_handlers.items():
             signal.signal(number, handler)
-
-
-def _stop_signals() -> list[signal.Signals]:
-    numbers = [signal.SIGINT, signal.SIGTERM]
-    # Windows has no SIGHUP. Where it is ignored, as under nohup, the run is meant to outlive its terminal.
-    if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
-        numbers.append(signal.SIGHUP)
-    return numbers
 
 
 def stopped_by(number: int) -> BaseException:

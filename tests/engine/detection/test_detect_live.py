@@ -206,7 +206,8 @@ def display(monkeypatch):
 
 
 @pytest.mark.slow
-def test_the_screen_in_a_window_until_terminated(display):
+@pytest.mark.parametrize("signal_name", ["SIGTERM", "SIGHUP"])
+def test_the_screen_in_a_window_until_terminated(display, signal_name):
     pytest.importorskip("mss")
     flags = ["--source", "screen 0 100 100 128 96", "--save-json", *["--view-img"] * bool(cv2.currentUIFramework())]
     table, deadline = Path("runs/detect/exp/detections.json"), time.monotonic() + 90
@@ -215,7 +216,7 @@ def test_the_screen_in_a_window_until_terminated(display):
             if table.exists() and table.read_text().count("source") > 3:
                 break
             time.sleep(0.05)
-        process.send_signal(signal.SIGTERM)
+        process.send_signal(getattr(signal, signal_name))
     assert process.returncode == 130
     first = read_json(table.parent)[0]
     assert (first["width"], first["height"], len(first["detections"])) == (128, 96, 12)  # white is red in every cell
