@@ -62,8 +62,25 @@ def read_spec(cfg: str | Path | Mapping[str, Any]) -> Spec:
         raise ValueError(f"a model YAML is a mapping with the keys {', '.join(REQUIRED_KEYS)}")
     _check_size(spec)
     _check_keys(spec)
+    if not isinstance(cfg, Mapping):  # the description in a checkpoint opens as it was trained
+        _check_detect_row(spec)
     # Class names come from the dataset or the weights, so the file's own are not kept.
     return {key: plain_data(value) for key, value in spec.items() if key != "names"}
+
+
+class _Loader(yaml.SafeLoader):
+    """Refuses a key that is given twice. YAML would keep the second `backbone:`, and drop the layers of the first."""
+
+    def construct_document(self, node: yaml.Node) -> Any:
+        if isinstance(node, yaml.MappingNode):
+            seen = set()
+            for key, _ in node.value:
+                if isinstance(key, yaml.ScalarNode):
+                    if key.value in seen:
+                        problem = f"{shown(key.value)} is given twice; keep one"
+                        raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
+                    seen.add(key.value)
+        return super().construct_document(node)
 
 
 def _read_yaml(path: Path) -> object:
@@ -78,7 +95,7 @@ def _read_yaml(path: Path) -> object:
 
     try:
         # YAML forbids tabs, and text pasted from a web page is indented with no-break spaces.
-        return yaml.safe_load(text.expandtabs(4).replace("\xa0", " "))
+        return yaml.load(text.expandtabs(4).replace("\xa0", " "), _Loader)
     except yaml.MarkedYAMLError as error:
         marks = [mark for mark in (error.context_mark, error.problem_mark) if mark]
         lines = " to ".join(dict.fromkeys(str(mark.line + 1) for mark in marks))
@@ -96,6 +113,16 @@ def _check_keys(spec: Mapping[str, Any]) -> None:
     for key in spec:
         if key not in REQUIRED_KEYS + OPTIONAL_KEYS:
             raise ValueError(f"unknown key {shown(key)}; a model has {', '.join(REQUIRED_KEYS + USUAL_OPTIONAL_KEYS)}")
+
+
+def _check_detect_row(spec: Mapping[str, Any]) -> None:
+    """Detect takes its anchors from the key `anchors`, so others in its row would have no effect."""
+    match spec["head"]:
+        case [*_, [_, _, "Detect", [_, anchors, *_]]] if anchors not in ("anchors", spec["anchors"]):
+            raise ValueError(
+                f"the Detect row has its own anchors, {shown(anchors)}. Give them under the key anchors, and write "
+                "the row's args as [nc, anchors]"
+            )
 
 
 def _check_size(spec: Mapping[str, Any]) -> None:

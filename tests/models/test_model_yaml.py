@@ -150,6 +150,8 @@ def test_a_bad_model_names_its_fault(spec, message):
         ("nc: [3", "not valid YAML at line 1"),
         ("nc: !!python/object/apply:os.getcwd []", "not valid YAML"),
         ("- 1", "is a mapping"),
+        ("backbone: []\nnc: 3\nbackbone: []", "line 3: 'backbone' is given twice"),
+        ("{nc: 3, anchors: 3, backbone: [], head: [[-1, 1, Detect, [nc, [[8, 8]]]]]}", "has its own anchors"),
         ("nc: &loop [*loop]", "more than"),
     ],
 )
