@@ -98,11 +98,14 @@ def refuse_search_folder(folder: Path) -> None:
         raise InputError(f"{folder} holds a search. Continue it with --evolve --resume {folder}")
 
 
-def set_aside_earlier_run(folder: Path) -> None:
-    """Move the files of a training run out of a folder that a new run will use. Any other file stays."""
+def set_aside_earlier_run(folder: Path) -> Path | None:
+    """Move the files of a training run out of a folder that a new run will use, and return where they are now.
+
+    Any other file stays.
+    """
     matches = [path for pattern in TRAINING_FILES for path in sorted(folder.glob(pattern))]
     if not matches:
-        return
+        return None
     named = folder.resolve() if folder.name in ("", "..") else folder
     destination = create_run_folder(named.parent, f"{named.name}-previous")
     for path in dict.fromkeys(matches):
@@ -110,6 +113,7 @@ def set_aside_earlier_run(folder: Path) -> None:
         target.parent.mkdir(exist_ok=True)
         shutil.move(path, target)
     log.info(f"{folder} held an earlier run, which is now in {destination}")
+    return destination
 
 
 def checkpoint_path(run_folder: Path, file_name: str) -> Path:

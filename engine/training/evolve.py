@@ -1,5 +1,6 @@
 """`--evolve`: searching hyperparameters with Optuna. Each trial is an ordinary run, scored as best.pt is chosen."""
 
+import os
 import shutil
 from collections.abc import Callable, Container, Iterator
 from contextlib import ExitStack, closing, contextmanager
@@ -18,6 +19,7 @@ from ...utils.optional import require
 from ..options.base import flag
 from ..options.train import TrainOptions
 from ..runs import STUDY_FILE, RunLock, create_run_folder, refuse_search_folder, set_aside_earlier_run
+from ..weights.locate import locate_weights
 from .callbacks import RowFunction
 from .checkpointing import Diverged
 from .reporting import Row
@@ -48,6 +50,7 @@ DEFAULT_TRIALS = 300
 UNPRUNED_TRIALS = 3
 SEED_LIMIT = 2**32
 MAY_CHANGE = EXECUTION_OPTIONS | {"evolve", "project", "name"}
+PATH_OPTIONS = ("data", "unlabelled", "weights", "teacher", "cfg", "hyp")
 
 SEARCHES = Path("runs/evolve")
 START_HYP_FILE = "hyp_start.yaml"
@@ -55,6 +58,7 @@ TRIAL_HYP_FILE = "hyp_trial.yaml"
 BEST_HYP_FILE = "hyp_evolve.yaml"
 TRIAL_RUN = "trial"
 BEST_RUN = "best"
+OVERWRITTEN = (START_HYP_FILE, TRIAL_HYP_FILE, BEST_HYP_FILE, TRIAL_RUN, BEST_RUN)
 
 COMPLETE = optuna.trial.TrialState.COMPLETE
 PRUNED = optuna.trial.TrialState.PRUNED
@@ -101,6 +105,32 @@ def _trial_options(options: TrainOptions) -> dict[str, Any]:
     return {name: getattr(options, name) for name in sorted(names)}
 
 
+def _with_paths_changed(options: dict[str, Any], change: Callable[[str], str]) -> dict[str, Any]:
+    """Apply `change` to each value that may be a path."""
+    changed = dict(options)
+    for name in PATH_OPTIONS:
+        value = options.get(name)
+        if isinstance(value, list):
+            changed[name] = list(map(change, value))
+        elif value:
+            changed[name] = change(value)
+    return changed
+
+
+def _full_path(value: str) -> str:
+    """Name the same file from any folder. The name of a bundled file, or `lr0=0.01`, stays as it is."""
+    path = os.path.expanduser(value)
+    return os.path.abspath(path) if os.path.exists(path) else value
+
+
+def _after_moving(value: str, folder: Path, destination: Path) -> str:
+    """Follow a file, such as the starting weights, that was set aside with the folder's earlier run."""
+    path = Path(value)
+    if not path.is_absolute() or path.exists() or not path.resolve().is_relative_to(folder.resolve()):
+        return value
+    return os.path.abspath(destination / path.resolve().relative_to(folder.resolve()))
+
+
 def _trial_count(options: TrainOptions, unless_given: int) -> int:
     if isinstance(options.evolve, int):
         return options.evolve
@@ -108,11 +138,20 @@ def _trial_count(options: TrainOptions, unless_given: int) -> int:
 
 
 def _start_search(options: TrainOptions, lock: RunLock) -> Search:
+    trial_options = _trial_options(options)
+    if options.weights:  # a bare best.pt could mean another run's by the next trial
+        trial_options["weights"] = str(locate_weights(options.weights))
+    trial_options = _with_paths_changed(trial_options, _full_path)
+
     folder = create_run_folder(_project(options), options.name, options.exist_ok)
     lock.hold(folder)
     refuse_search_folder(folder)
-    set_aside_earlier_run(folder)
-    return Search(folder, _trial_options(options), _trial_count(options, DEFAULT_TRIALS))
+    for name in OVERWRITTEN:
+        if (folder / name).exists():
+            raise InputError(f"a search would replace {folder / name}. Move it, or choose another --name")
+    if destination := set_aside_earlier_run(folder):
+        trial_options = _with_paths_changed(trial_options, lambda value: _after_moving(value, folder, destination))
+    return Search(folder, trial_options, _trial_count(options, DEFAULT_TRIALS))
 
 
 def _resume_search(options: TrainOptions, lock: RunLock) -> Search:
@@ -121,13 +160,16 @@ def _resume_search(options: TrainOptions, lock: RunLock) -> Search:
     saved = yaml.safe_load((folder / "opt.yaml").read_text(encoding="utf-8"))
     trials = _trial_count(options, saved.pop("evolve"))
     before = replace(TrainOptions(), **saved)
+    typed = _trial_options(options)
+    with_full_paths = _with_paths_changed(typed, _full_path)
     conflicts = []
     for name in sorted(options.given - MAY_CHANGE):
-        if getattr(options, name) != getattr(before, name):
+        if getattr(before, name) not in (typed[name], with_full_paths[name]):
             conflicts.append(flag(name))
     if conflicts:
         raise InputError(f"{', '.join(conflicts)} conflicts with the search in {folder}")
-    return Search(folder, saved | _trial_options(options), trials)
+    changes = {name: value for name, value in typed.items() if name in MAY_CHANGE}
+    return Search(folder, saved | changes, trials)
 
 
 def _find_search(options: TrainOptions) -> Path:

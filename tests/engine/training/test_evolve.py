@@ -45,3 +45,40 @@ def test_a_search_needs_no_symlinks_and_is_not_taken_for_a_run(quick, monkeypatc
     for options in ({"resume": "runs/evolve/exp"}, quick | {"project": "runs/evolve", "exist_ok": True}):
         with pytest.raises(InputError, match="holds a search"):
             train.run(**options)
+
+
+def test_a_search_resumed_from_another_folder_keeps_its_data(quick, monkeypatch, tmp_path):
+    data = Path(quick["data"]).resolve()
+    folder = tmp_path / "searches" / "exp"
+    at_batch(monkeypatch, 0, kill)
+    monkeypatch.chdir(data.parent)
+    with pytest.raises(Killed):
+        train.run(**quick | {"data": data.name, "project": folder.parent}, evolve=2)
+    with pytest.raises(Killed):
+        train.run(data=data.name, evolve=True, resume=folder)
+
+    monkeypatch.chdir(tmp_path)
+    Path(data.name).write_text("train: other")
+    with pytest.raises(Killed):
+        train.run(evolve=True, resume=folder)
+    assert yaml.safe_load((folder / "trial" / "opt.yaml").read_text())["data"] == str(data)
+    with pytest.raises(InputError, match="conflicts with the search"):
+        train.run(data=data.name, evolve=True, resume=folder)
+
+
+@pytest.mark.parametrize("name", ["best/mine.txt", "trial/mine.txt", "hyp_evolve.yaml"])
+def test_a_search_replaces_nothing_that_it_finds(quick, name):
+    file = Path("runs/evolve/exp", name)
+    file.parent.mkdir(parents=True)
+    file.write_text("mine")
+    with pytest.raises(InputError, match="a search would replace"):
+        train.run(**quick, evolve=1, exist_ok=True)
+    assert file.read_text() == "mine"
+
+
+def test_a_search_starts_from_the_weights_that_it_sets_aside(quick):
+    options = quick | {"epochs": 1, "project": "runs/train", "exist_ok": True}
+    train.run(**options)
+    best = train.run(**options | {"weights": "best.pt"}, evolve=2).folder
+    weights = yaml.safe_load((best / "opt.yaml").read_text())["weights"]
+    assert Path(weights) == Path("runs/train/exp-previous/weights/best.pt").absolute()
