@@ -12,9 +12,9 @@ from typing import TYPE_CHECKING, Any
 
 from yolov3.engine.options.command import run_command
 from yolov3.engine.options.detect import DetectOptions
-from yolov3.utils.process import termination_signals
 from yolov3.engine.options.signature import takes_options
 from yolov3.engine.weights.as_files import weights_as_files
+from yolov3.utils.process import termination_signals
 
 if TYPE_CHECKING:
     from yolov3.engine.detection.run import DetectionRun
