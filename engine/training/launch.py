@@ -19,7 +19,6 @@ from ..options.train import TrainOptions
 from ..runs import RunLock, create_run_folder, refuse_search_folder, set_aside_earlier_run
 from .callbacks import Callback, Callbacks, TrainResult, callback_list
 from .distributed import join_world, started_as_rank
-from .memory import check_batch_fits
 from .preparation import Setup, prepare
 from .relaunch import JobNotes, relaunch, reporting_to_launcher
 from .resuming import MAY_CHANGE, advice_for_resuming, find_earlier_run, resumed_options
@@ -66,7 +65,6 @@ def _train_in_this_process(options: TrainOptions, callbacks: list[Callback]) -> 
         explanations.enter_context(explained_worker_death())
 
         setup = prepare(options, typed, world, saved)
-        check_batch_fits(setup.model, setup.options, setup.train.dataset, world, setup.dtype)
         run_folder = world.from_leader(lambda: _open_folder(setup, folder, lock))
         if notes and world.is_main:
             notes.write_folder(run_folder)

@@ -26,7 +26,7 @@ from ..options.train import TrainOptions
 from ..weights.checkpoint import Weights
 from .distributed import World
 from .invariance.decision import keep_classes_apart
-from .memory import cache_images, fit_batch_size
+from .memory import cache_images, check_batch_fits, fit_batch_size
 from .objective import Objective
 from .partial.negatives import settle_unfamiliar, with_negatives
 from .partial.self_training import SelfTraining
@@ -132,6 +132,7 @@ def prepare(options: TrainOptions, typed: dict[str, Any], world: World, saved: d
     loss = ComputeLoss(model, hyp=loss_hyp(hyp, pos_weights, model.head.nl, mean_side))
     multi_label = _report_multi_label(train)
     _report_model(model, options.imgsz, world, dtype)
+    check_batch_fits(model, options, tiles.dataset if tiles else train, world, dtype)
 
     self_training = SelfTraining.if_needed(tiles.dataset if tiles else train, options, dtype)
     train_images, val_images = _open_images(options, train, splits.val, fit, world)

@@ -5,6 +5,7 @@ import torch
 
 from yolov3 import InputError, Model, train, val
 from yolov3.engine import devices
+from yolov3.engine.training import preparation
 from yolov3.engine.training.memory import _kept_values_per_pixel, largest_batch
 
 
@@ -36,6 +37,12 @@ def test_a_batch_that_cannot_fit_is_refused_before_anything_is_written(quick, mo
     with pytest.raises(InputError, match=r"needs at least .* has 64 GiB\. Lower --batch-size or --img"):
         train.run(**quick | changes)
     assert not os.path.exists("runs")
+
+
+def test_a_batch_that_cannot_fit_is_refused_before_images_are_cached(quick, monkeypatch):
+    monkeypatch.setattr(preparation, "cache_images", lambda *_: pytest.fail("the images were cached"))
+    with pytest.raises(InputError, match="needs at least"):
+        train.run(**quick | {"batch_size": 10**12, "cache": "ram"})
 
 
 def test_val_refuses_images_that_cannot_fit_and_takes_any_batch_size(quick, monkeypatch):
