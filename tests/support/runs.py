@@ -36,7 +36,14 @@ def kill(_=None):
 
 
 def as_flags(options):
-    return [f"--{key.replace('_', '-')}" + ("" if value is True else f"={value}") for key, value in options.items()]
+    flags = []
+    for key, value in options.items():
+        flag = f"--{key.replace('_', '-')}"
+        if isinstance(value, list):
+            flags += [flag, *map(str, value)]
+        else:
+            flags.append(flag if value is True else f"{flag}={value}")
+    return flags
 
 
 def start(options, launcher=(), script=ROOT / "train.py", env=None):

@@ -78,6 +78,20 @@ def test_nothing_waits_for_the_device():
     assert [grad.shape for grad in found] == [scale.shape for scale in preds]
 
 
+@pytest.mark.cuda
+def test_on_cuda_it_never_synchronises_and_agrees_with_the_cpu():
+    preds, *inputs = random_case(2)
+    compute_loss = ComputeLoss.from_anchors(ANCHORS, STRIDES, CLASSES)
+    copied = [[scale.detach().cuda() for scale in preds], *(tensor.cuda() for tensor in inputs)]
+    compute_loss(*copied)  # the first call copies the anchors
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        loss, _ = compute_loss(*copied)
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    assert loss.item() == pytest.approx(compute_loss(preds, *inputs)[0].item(), rel=1e-4)
+
+
 @pytest.mark.slow
 def test_it_compiles_whole_and_agrees():
     compute_loss, case = ComputeLoss.from_anchors(ANCHORS, STRIDES, CLASSES), random_case(1)

@@ -148,4 +148,10 @@ def check_same_data(options: TrainOptions, train: Dataset, names: list[str], sav
     starts_skipping = options.skip_bad and not saved["run"]["skip_bad"]
     if options.data != trained_on and not starts_skipping:
         raise InputError(f"--data conflicts with the run being resumed, which trained on {_shown(trained_on)}")
+    unlabelled = saved["training"]["options"].get("unlabelled")
+    if options.unlabelled != unlabelled and not starts_skipping:
+        raise InputError(
+            f"--unlabelled conflicts with the run being resumed, which had {_shown(unlabelled) or 'none'}. To train on "
+            "other images, start a new run with --weights"
+        )
     log.warning("the training labels have changed since the run was saved; it continues on the new ones")

@@ -7,6 +7,7 @@ import torch
 from runs import ONE_THREAD, ROOT, assert_same_run, checkpoint, finish, start
 
 from yolov3 import train, val
+from yolov3.data.demo import write_shapes
 
 SCRIPT = Path(__file__).with_name("on_each_rank.py")
 ENV = ONE_THREAD | {
@@ -41,6 +42,26 @@ def test_self_launch_restart_after_a_failure_and_resuming_alone(quick, monkeypat
 
     train.run(resume="runs/train/exp", epochs=4, device="cpu")
     assert checkpoint("runs/train/exp")["run"]["epoch"] == 3
+
+
+@pytest.mark.slow
+def test_two_ranks_resume_exactly_with_several_datasets_kept_classes_a_teacher_and_unlabelled_images(
+    quick, monkeypatch
+):
+    for key, value in ENV.items():
+        monkeypatch.setenv(key, value)
+    old = train.run(**quick, name="old").best
+    torch.save(torch.load(old) | {"names": ["a", "y", "z"], "thresholds": [0.05] * 3}, "teacher.pt")
+    for seed, (folder, names) in enumerate({"first": "abc", "second": "def", "more": "abc"}.items(), start=1):
+        file = write_shapes(Path(folder), train=7, val=2, seed=seed)
+        file.write_text(f"train: images/train\nval: images/val\nnames: {list(names)}")
+    quick |= {"weights": old, "keep_classes": True, "teacher": "teacher.pt", "unlabelled": "more", "amp": "off"}
+    quick["data"] = ["first", "second"]
+    unbroken = train.run(**quick | {"device": "cpu,cpu"}, name="unbroken")
+
+    code, output = finish(start(quick, [*TWO_RANKS, "--max-restarts=1"], SCRIPT))
+    assert code == 0 and "Resuming at epoch 2" in output, output
+    assert_same_run(unbroken.folder, "runs/train/exp")
 
 
 @pytest.mark.slow

@@ -86,3 +86,12 @@ def test_two_ranks_score_as_one_process_does(quick, halves, monkeypatch):
     result = train.run(**quick | {"data": halves, "device": "cpu,cpu", "batch_size": 8}, amp="off")
     alone = val.run(weights=result.best, amp="off", noplots=True)
     assert (alone.images, alone.ap) == (16, pytest.approx(result.metrics["ap"], abs=1e-6))
+
+
+@pytest.mark.cuda
+def test_a_gpu_trains_on_several_datasets_and_runs_an_ensemble_of_different_classes(quick, halves):
+    quick |= {"data": halves, "epochs": 1, "batch_size": 16, "workers": 0, "amp": "off"}
+    weights = [train.run(**quick | {"device": "0"}, classes=names).best for names in (["circle", "square"], "triangle")]
+    on_cpu, on_gpu = (val.run(weights=weights, device=device, amp="off", noplots=True) for device in ("cpu", "0"))
+    assert [score.name for score in on_gpu.scored_classes] == ["circle", "square", "triangle"]
+    assert on_gpu.ap50 == pytest.approx(on_cpu.ap50, abs=0.01)

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from runs import checkpoint
 
-from yolov3 import train, val
+from yolov3 import InputError, train, val
 from yolov3.data.demo import write_shapes
 
 
@@ -40,3 +40,10 @@ def test_val_warns_of_images_that_were_trained_on_without_labels(quick, old, fol
     best = train.run(**quick, unlabelled=folder).best
     val.run(weights=best, data=old, noplots=True)
     assert ("the weights were trained on 3 of the 3 val images" in caplog.text) == warns
+
+
+@pytest.mark.parametrize("before", [None, "old/images/val"])
+def test_a_run_does_not_resume_with_other_unlabelled_images(quick, old, before):
+    last = train.run(**quick, unlabelled=before).last
+    with pytest.raises(InputError, match="--unlabelled conflicts with the run being resumed"):
+        train.run(resume=last, epochs=2, unlabelled="old/images/train", device="cpu")
