@@ -76,7 +76,7 @@ def join_branches(branches: Sequence[Branch], names: Sequence[str]) -> Model:
     if not all(branch.model.flip for branch in branches):
         spec["flip"] = False
     outputs = [scale for branch in branches for scale in _output_layers(branch, index_of)]
-    return _assemble(spec, names, layers, outputs, torch.cat([head.anchors for head in heads]))
+    return _assemble(spec, names, layers, outputs, torch.cat([head.anchors.cpu() for head in heads]))
 
 
 def split_branches(model: Model) -> list[Branch]:

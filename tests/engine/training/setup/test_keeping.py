@@ -200,7 +200,9 @@ def test_two_ranks_keep_the_old_classes(adding, old):
 
 @pytest.mark.cuda
 def test_a_gpu_keeps_the_old_classes(adding, old, named):
-    best = train.run(**adding | {"device": "0", "data": named("circle", "b", "c")}).best
+    last = train.run(**adding | {"device": "0", "data": named("circle", "b", "c"), "epochs": 1}).last
+    best = train.run(resume=last, epochs=2, device="0").best
+    assert val.run(weights=best, device="0", noplots=True).images == 7
     assert_keeps(old, best, SHAPES)
     assert model_of(best).yaml["branches"][1]["fork"] == 2
 
