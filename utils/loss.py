@@ -209,7 +209,8 @@ class ComputeLoss:
         centres, sizes = decode_boxes(centre_logits, size_logits, matches.anchors, self._max_size_logit, scale_x_y)
         true_centres, true_sizes = matches.boxes[:, None].chunk(2, -1)
         ciou = complete_iou(centres, sizes, true_centres, true_sizes)
-        box_loss = ((1 - ciou) * matches.weights).sum()
+        box_weights = matches.weights if matches.box_weights is None else matches.box_weights
+        box_loss = ((1 - ciou) * box_weights).sum()
         class_loss = self._class_loss(class_logits, matches)
         object_loss = self._objectness_loss(objectness, ciou.detach(), matches)
         return {

@@ -40,6 +40,7 @@ class Matches(NamedTuple):
     weights: Tensor  # (k, anchors): each match's share of its scale's mean
     images: Tensor  # (k,): each match's image in the batch
     rows: Tensor  # (k,): each match's row in the targets
+    box_weights: Tensor | None = None  # (k, anchors): replaces `weights` in the box term
     known_classes: Tensor | None = None  # (k, nc) bool: which of `classes` are trained; None means all
     ignored: list[Tensor] | None = None  # per scale, (batch * height * width,) bool: cells that are not background
     background: list[Tensor] | None = None  # per scale, (cells, anchors): the weight of a prediction with no match

@@ -16,6 +16,7 @@ from ....data.loading.annotations import Batch
 from ....models.head import MAX_LOGITS_AT_ONCE, Detect
 from ....utils.columns import Tile
 from ....utils.loss import ComputeLoss, Matches
+from ....utils.loss_terms import EPSILON
 
 
 def class_families(dataset: Dataset) -> np.ndarray:
@@ -60,7 +61,13 @@ class Supervision:
         # would never be told apart. Of a class with no labels, nothing is known.
         own_family = self._families[matches.classes.byte().argmax(1)]
         is_excluded = (self._families != own_family[:, None]) & self._has_labels
-        return matches._replace(known_classes=vouched | is_excluded | matches.classes)
+        known_classes = vouched | is_excluded | matches.classes
+
+        # An object with no vouched class was labelled by the model itself, whose boxes would only confirm its errors.
+        has_true_box = (vouched & matches.classes).any(1, keepdim=True)
+        box_weights = torch.where(has_true_box, matches.weights, 0)
+        box_weights = box_weights * (matches.weights.sum() / box_weights.sum().clamp(min=EPSILON))
+        return matches._replace(known_classes=known_classes, box_weights=box_weights)
 
     @torch.no_grad()
     def weigh_background(self, matches: Matches, batch: Batch, head: Detect, features: Sequence[Tensor]) -> Matches:

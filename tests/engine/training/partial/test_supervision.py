@@ -64,6 +64,20 @@ def test_class_targets_follow_each_objects_own_dataset(mini_cfg, objects, known_
         assert matches.known_classes[matches.classes[:, label]].int().unique(dim=0).tolist() == [expected]
 
 
+def test_a_label_of_the_models_own_trains_no_box(mini_cfg):
+    model, dataset = Model(mini_cfg), dataset_of([[0], [1], [2]])
+    supervision = Supervision(ComputeLoss(model), CPU, dataset, dataset)
+    both = batch_of([[*WHOLE, 0]])._replace(origins=torch.zeros(3, dtype=torch.long))  # class 1 is not vouched for
+
+    def terms(batch):
+        matches = supervision.match(batch, model.grid_shapes(64, 64))
+        return supervision.loss.terms(*model(batch.images.permute(0, 3, 1, 2) / 255, cells=matches.cells), matches)
+
+    alone = terms(both._replace(targets=both.targets[1:]))
+    assert terms(both)["box"].item() == pytest.approx(alone["box"].item(), rel=1e-5)
+    assert terms(both)["obj"] > alone["obj"]
+
+
 @pytest.mark.parametrize("at_once", [1, 2**26])
 def test_background_weights_follow_the_formula_per_tile(mini_cfg, monkeypatch, at_once):
     monkeypatch.setattr(module, "MAX_LOGITS_AT_ONCE", at_once)
