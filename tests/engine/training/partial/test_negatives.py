@@ -64,6 +64,7 @@ def test_images_of_the_same_scenes_are_never_negatives(adding):
     assert checkpoint(train.run(**adding).folder)["training"]["unfamiliar"] == [False] * 20
 
 
+@pytest.mark.slow
 def test_a_run_with_negatives_resumes_exactly(adding, monkeypatch):
     add_shapes(6)
     unbroken = train.run(**adding, name="unbroken")
