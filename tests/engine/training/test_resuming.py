@@ -7,6 +7,7 @@ from runs import Killed, assert_same_run, at_batch, checkpoint, kill
 
 from yolov3 import InputError, load, train
 from yolov3.engine.training import trainer
+from yolov3.engine.weights.upgrade import FORMAT_VERSION
 
 FIXTURES = Path(__file__).parents[2] / "fixtures"
 
@@ -72,12 +73,15 @@ def test_an_older_copy_of_last_pt_overwrites_nothing(quick):
     assert first.last.read_bytes() == before
 
 
-def test_a_checkpoint_of_format_1_opens_and_resumes(quick):
-    """Keep the fixture as it is: every later release must pass this."""
-    shutil.copytree(FIXTURES / "format-1", "run/weights")
-    recorded = torch.load(FIXTURES / "format-1" / "last.pt", weights_only=True)
-    model = load("run/weights/last.pt", device="cpu", amp="off")
-    assert recorded["format_version"] == 1 and list(model.names.values()) == ["circle", "square", "triangle"]
+@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+def test_a_checkpoint_of_each_format_opens_and_resumes(quick, version):
+    """Keep the fixtures as they are: every later release must pass this."""
+    shutil.copytree(FIXTURES / f"format-{version}", "run/weights")
+    recorded = torch.load("run/weights/last.pt", weights_only=True)
+    assert recorded["format_version"] == version
+    for name in ("best.pt", "last.pt"):
+        model = load(f"run/weights/{name}", device="cpu", amp="off")
+        assert list(model.names.values()) == ["circle", "square", "triangle"]
     result = train.run(resume="run", data=quick["data"], epochs=3, device="cpu")
     history = checkpoint(result.folder)["training"]["position"]["history"]
     assert history[:2] == recorded["training"]["position"]["history"] and len(history) == 3
