@@ -30,7 +30,8 @@ def gradients(world, halves):
             None, lambda state, bucket: (reductions.append(1), allreduce_hook(state, bucket))[1]
         )
     for half in halves:
-        images, targets = make_batch()
+        batch = make_batch()
+        images, targets = batch.images, batch.targets
         step.backward(Batch(images.roll(half, 1), targets[: 3 - half]), synchronise=half == halves[-1])  # 3 has none
     return [parameter.grad for parameter in model.parameters()], len(reductions)
 
