@@ -2,6 +2,8 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
+# The tests' models are too small to gain from threads, so two processes share the test files.
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/python -m pytest -q --numprocesses 2 --dist loadfile
 SCRIPTS := $(addprefix yolov3/,train.py val.py detect.py export.py check.py)
 
 .PHONY: demo test quick stubs lint gpu-check
@@ -12,10 +14,10 @@ demo: $(VENV)/.installed
 	$(BIN)/python detect.py --weights best.pt
 
 test: $(VENV)/.installed-dev
-	$(BIN)/python -m pytest -q
+	$(PYTEST)
 
 quick: $(VENV)/.installed-dev
-	$(BIN)/python -m pytest -q -m "not slow"
+	$(PYTEST) -m "not slow"
 
 # Run this after changing an option: editors read the parameters of each `run` from these files.
 stubs: $(VENV)/.installed-dev
